@@ -1,0 +1,40 @@
+"""Readable maps of long telemetry."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daskmds.errors import InputError, StoreBusyError
+
+if TYPE_CHECKING:
+    from daskmds.profile.dataset import matrix_profile as matrix_profile
+    from daskmds.read.series import read_series as read_series
+    from daskmds.salient.atlas import salient_map as salient_map
+    from daskmds.salient.mds import embed as embed
+    from daskmds.salient.selection import select_salient as select_salient
+    from daskmds.store.results import open_result as open_result
+    from daskmds.view.pictures import plot as plot
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `daskmds --help` loads none of the scientific stack.
+_HOMES = {
+    "read_series": "read.series",
+    "matrix_profile": "profile.dataset",
+    "select_salient": "salient.selection",
+    "embed": "salient.mds",
+    "salient_map": "salient.atlas",
+    "open_result": "store.results",
+    "plot": "view.pictures",
+}
+__all__ = ["InputError", "StoreBusyError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskmds' has no attribute {name!r}")
+    return getattr(import_module(f"daskmds.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,35 @@
+"""The errors that users are meant to read, and the checks and wording that they share."""
+
+import re
+from collections.abc import Iterable
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """Bad input. The message gives the cause and the mend."""
+
+
+class StoreBusyError(RuntimeError):
+    """Another run is writing to the store. Try again when it has finished."""
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    shown = [repr(str(name)[:60]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def redacted(text: object) -> str:
+    """The text without the passwords and signed queries of any URL in it."""
+    without_login = re.sub(r"(?<=://)[^/\s:@]*:[^\s@]*@", "", str(text))
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", without_login)

@@ -1,0 +1,41 @@
+"""Synthetic data with known answers."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from daskmds.variables import variable
+
+
+def fridge_year(days: int = 365, seed: int = 0) -> xr.DataArray:
+    """A fridge's power each minute from 1 January. The warmer the kitchen, the longer and more often it runs.
+
+    The kitchen's ``temperature`` is a coordinate. A defrost heater runs every few days.
+
+    Examples
+    --------
+    >>> fridge_year(days=2).sizes["time"]
+    2880
+    """
+    rng = np.random.default_rng(seed)
+    minutes = np.arange(days * 1440)
+    kitchen = (
+        21 - 6 * np.cos(2 * np.pi * (minutes / 1440 - 20) / 365) - 0.7 * np.cos(2 * np.pi * (minutes / 1440 - 0.2))
+    )
+    power = np.full(len(minutes), 2.0)
+    at, defrost_at = int(rng.integers(30)), rng.uniform(3, 6) * 1440
+    while at < len(power):
+        warmth = kitchen[at] - 5
+        run = np.arange(round(1.7 * warmth * rng.lognormal(0, 0.04)))
+        load = 72 + 0.8 * warmth + 28 * np.exp(-run / 5) + 70 * (run == 0)
+        if at > defrost_at:
+            load = np.concatenate([np.full(20, 210.0), np.full(8, 2.0), load, np.full(len(run), load[-1])])
+            defrost_at = at + rng.uniform(3, 6) * 1440
+        power[at : at + len(load)] = load[: len(power) - at]
+        at += len(load) + round(950 / warmth * rng.lognormal(0, 0.04))
+    power += rng.normal(0, 0.2 + 0.012 * power)
+    coords = {
+        "time": pd.date_range("2025-01-01", periods=len(power), freq="min", unit="ns"),
+        "temperature": variable("time", kitchen.round(2), "kitchen temperature", "°C"),
+    }
+    return xr.DataArray(power.round(1), coords, ("time",), "power", {"long_name": "power", "units": "W"})

@@ -1,0 +1,25 @@
+"""Variables labelled as the CF conventions ask."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+
+def variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Variable:
+    """Times and text get no units: xarray encodes the former's itself."""
+    values = np.asarray(values)
+    if values.dtype.kind in "UOT":
+        values = values.astype(object)  # Zarr has no fixed-length strings
+    return xr.Variable(dims, values, {"long_name": long_name} | ({} if values.dtype.kind in "MO" else {"units": units}))
+
+
+def flags(dims: Any, values: Any, long_name: str, meanings: str) -> xr.Variable:
+    codes = list(range(len(meanings.split())))
+    attrs = {"long_name": long_name, "units": "1", "flag_values": codes, "flag_meanings": meanings}
+    return xr.Variable(dims, np.asarray(values, np.int8), attrs)
+
+
+def meanings(flagged: xr.DataArray) -> Any:
+    """The words for a variable's flags."""
+    return np.array([word.replace("_", " ") for word in flagged.attrs["flag_meanings"].split()])[flagged.values]
