@@ -1,0 +1,1 @@
+"""One Zarr store: finished results for readers, and working state for later runs."""
