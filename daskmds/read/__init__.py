@@ -1,0 +1,1 @@
+"""Files in: tables of any format, then series or records."""

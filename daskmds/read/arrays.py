@@ -1,0 +1,82 @@
+"""Readings from arrays that are already in memory or in Dask."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from daskmds.errors import InputError
+from daskmds.read.files import is_paths
+from daskmds.read.numbers import Floats
+from daskmds.read.readings import Readings, tidy
+from daskmds.read.zones import NO_ZONE
+
+SOURCE = "daskmds_source"  # in a DataArray's encoding: its Dask name as it was read, and its readings
+
+
+def _floats(data: Any) -> Floats:
+    if isinstance(data, pd.Series) and pd.api.types.is_numeric_dtype(data) and data.dtype.kind != "c":
+        return data.to_numpy(np.float64, na_value=np.nan)
+    try:
+        array = np.asanyarray(data)
+    except ValueError:
+        raise InputError("The series must be 1-D, but its rows differ in length. Pass one column of numbers.") from None
+    if array.ndim != 1:
+        raise InputError(f"The series must be 1-D, but has shape {array.shape}. Pass one column of it.")
+    if array.dtype.kind == "O" and pd.api.types.infer_dtype(array) in ("integer", "floating", "mixed-integer-float"):
+        return pd.to_numeric(pd.Series(array)).to_numpy(np.float64, na_value=np.nan)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"The series must be numeric and real, not of type {array.dtype}. Convert it to numbers.")
+    return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+
+
+def _untouched(series: xr.DataArray) -> Readings | None:
+    """The readings behind what `read_series` returned, if neither its values nor its coordinates were changed."""
+    name, coords, readings = series.encoding.get(SOURCE, (None, None, None))
+    if name is None or getattr(series.data, "name", None) != name or not series.coords.equals(coords):
+        return None
+    return replace(readings, units=[series.attrs.get("units"), *readings.units[1:]])
+
+
+def as_readings(series: Any) -> Readings:
+    if is_paths(series) and not (isinstance(series, list | tuple) and len(series) > 3):
+        raise InputError("The series must be numeric, not text. To read files, pass read_series(path).")
+    if isinstance(series, xr.Dataset | pd.DataFrame) or hasattr(series, "columns"):
+        raise InputError("The series must be 1-D, not a table. Pass one column of it.")
+    if isinstance(series, xr.DataArray) and (readings := _untouched(series)):
+        return readings
+    if hasattr(series, "npartitions") and hasattr(series, "index"):
+        series = series.compute()
+    values = [_floats(series.data if isinstance(series, xr.DataArray) else series)]
+    labelled = isinstance(series, xr.DataArray | pd.Series)
+    names = [str(series.name) if labelled and series.name is not None else "value"]
+    units, zone = [series.attrs.get("units") if labelled else None], NO_ZONE
+    index = series.index if isinstance(series, pd.Series) else None
+    if isinstance(series, xr.DataArray):
+        zone = str(series.attrs.get("timezone", NO_ZONE))
+        along = {name: coord for name, coord in series.coords.items() if coord.ndim}
+        clocks = [name for name, coord in along.items() if coord.dtype.kind in "Mm"]
+        index = along[series.dims[0] if series.dims[0] in clocks else clocks[0]].to_index() if clocks else None
+        for name, coord in along.items():
+            if name not in series.dims and coord.dtype.kind in "biuf":
+                values.append(_floats(coord.data))
+                names.append(str(name))
+                units.append(coord.attrs.get("units"))
+    if not len(values[0]):
+        raise InputError("The series is too short: it is empty. Give more data.")
+    units = [None if unit is None else str(unit) for unit in units]
+    table = np.stack(values)
+    table[np.isinf(table)] = np.nan
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if not isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return Readings(None, table, names, units, rows=table.shape[1])
+    if index.hasnans:
+        raise InputError("Some time stamps of the series are missing (NaT). Drop those rows.")
+    zone = str(index.tz) if getattr(index, "tz", None) else zone
+    try:
+        times = index.as_unit("ns").asi8.copy()
+    except ValueError as error:
+        raise InputError(f"A time stamp of the series is out of range: {error}. Mend it.") from None
+    return Readings(*tidy(times, table, zone == NO_ZONE), names, units, zone, rows=len(times))
