@@ -1,0 +1,1 @@
+"""The exact matrix profile: series -> blocks -> tiles -> best matches."""

@@ -1,0 +1,102 @@
+"""`matrix_profile`, and the Dataset that it returns."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from daskmds.durations import Length
+from daskmds.profile.job import Job, complete, prepare
+from daskmds.profile.matches import neighbors
+from daskmds.profile.tiles import distances
+from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STATUS_MEANINGS
+from daskmds.read.arrays import as_readings
+from daskmds.store.objects import Location
+from daskmds.store.results import current, fingerprint, publish
+from daskmds.store.writer import Writer, writing
+from daskmds.variables import flags, variable
+
+
+def matrix_profile(
+    series: Any,
+    window: Length,
+    store: Location | Writer | None = None,
+    exclusion: Length | None = None,
+    noise_floor: float = 0,
+    *,
+    revise: bool = False,
+    allow_gaps: bool = False,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Find each window's nearest neighbour by z-normalised Euclidean distance, exactly.
+
+    Parameters
+    ----------
+    series : array-like
+        What `read_series` returns, a 1-D NumPy, Dask or xarray array, or a pandas or Dask Series.
+    window : int or duration
+        A count of samples, or a duration such as ``"8h"``.
+    store : path or URL, optional
+        A Zarr store for the result. A later call on it resumes, or appends newer data.
+    exclusion : int or duration, optional
+        A neighbour starts more than this far away. By default a quarter of the window, rounded up.
+    noise_floor : float
+        A window whose range is at most this, in the data's units, is flat and takes no part.
+    revise : bool
+        Let readings or parameters that contradict the store's replace them.
+    allow_gaps : bool
+        Go on even if gaps in the readings void most windows.
+    progress : bool, optional
+        Show progress on stderr. By default only on a terminal or in a notebook.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value``, ``distance``, ``neighbor`` and ``status``, each window labelled by its start.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmds as dm
+    >>> series = np.random.default_rng(0).normal(size=1000)
+    >>> series[700:750] = 3 * series[100:150] + 5
+    >>> int(dm.matrix_profile(series, 50)["neighbor"][100])
+    700
+    """
+    readings = as_readings(series)
+    with writing(store) as writer:
+        job = prepare(readings, writer, window, exclusion, noise_floor, revise, allow_gaps)
+        complete(job, writer, progress)
+        array = job.series.to_array()
+        carried = job.series.carried.values()
+        name = fingerprint(job.series.values, *carried, job.series.first, job.rules, array.attrs) if writer else ""
+        profile = current(writer, "profile", name)
+        if profile is None:
+            profile = _assemble(job, array)
+            if writer:
+                profile.attrs["fingerprint"] = name
+                publish(writer, "profile", profile)
+        return profile
+
+
+def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
+    m, dim = job.rules.window, array.dims[0]
+    neighbor = neighbors(job.search.keys)
+    status = np.where((job.windows.status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), job.windows.status)
+
+    def padded(values: Any, fill: float) -> Any:
+        return np.pad(values, (0, m - 1), constant_values=fill)
+
+    about = dict(array.attrs)
+    name, units = about.pop("long_name"), about.pop("units", "unknown")
+    return xr.Dataset(
+        {
+            "value": variable(dim, array.values, name, units),
+            "distance": variable(
+                dim, padded(distances(job.windows, m, neighbor), np.nan), "z-normalised distance to the nearest window"
+            ),
+            "neighbor": variable(dim, padded(neighbor, -1), "start of the nearest window, or -1"),
+            "status": flags(dim, padded(status, PAST_THE_END), "status of the window", STATUS_MEANINGS),
+        },
+        coords=array.coords,
+        attrs={**job.rules._asdict(), **about, "windows_lost": float(np.mean(status == MISSING))},
+    )

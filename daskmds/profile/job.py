@@ -1,0 +1,177 @@
+"""A profile's work: what the store knew, what the input adds, and the checkpoints on the way."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from daskmds import durations
+from daskmds.errors import InputError, StoreBusyError, whole_number
+from daskmds.profile.matches import MOST_SAMPLES
+from daskmds.profile.plan import Search, plan
+from daskmds.profile.tiles import Rules, run_tiles
+from daskmds.profile.windows import MISSING, OK, Floats, Windows, describe, rescaled
+from daskmds.progress import progress_bar
+from daskmds.read.grid import Gridded, mend_for_gaps, to_grid
+from daskmds.read.readings import Readings, extended, from_work, to_work
+from daskmds.store.objects import Objects
+from daskmds.store.results import announce, fingerprint
+from daskmds.store.writer import Work, Writer, load_work
+
+LEAST_WINDOW = 4
+_LONGEST_PAUSE = 90.0  # seconds between checkpoints
+
+
+@dataclass
+class Job:
+    series: Gridded
+    rules: Rules
+    windows: Windows
+    search: Search
+    name: str  # of this series, these rules and this plan
+    stored: bool  # whether the store already has it
+
+
+def _rules(series: Gridded, window: durations.Length, exclusion: durations.Length | None, noise_floor: float) -> Rules:
+    def samples(name: str, length: durations.Length) -> int:
+        if durations.is_count(length):
+            return durations.count(name, length, 0)
+        span = durations.nanoseconds(name, length)
+        if series.step is None:
+            raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
+        return round(span / series.step)
+
+    m, n = samples("window", window), len(series.values)
+    if m < LEAST_WINDOW:
+        raise InputError(
+            f"The window is too small: {window!r} is {m} samples, and a shape needs {LEAST_WINDOW}. "
+            "Give a longer window, or read the series with a shorter step (every)."
+        )
+    apart = -(-m // 4) if exclusion is None else whole_number("exclusion", samples("exclusion", exclusion), 0)
+    if n < m + apart + 1:
+        raise InputError(
+            f"The series is too short, or the window too large: two windows of {m:,} samples more than {apart:,} "
+            f"apart need {m + apart + 1:,} samples, and it has {n:,}. Give a shorter window or more data."
+        )
+    if n > MOST_SAMPLES:
+        raise InputError(
+            f"The series has {n:,} samples and the limit is {MOST_SAMPLES:,}. Average it to a longer step."
+        )
+    if not (isinstance(noise_floor, Real) and 0 <= float(noise_floor) < np.inf):
+        raise InputError(f"noise_floor must be a number from 0 up, in the data's units, not {noise_floor!r}.")
+    return Rules(m, apart, float(noise_floor))
+
+
+def _check_gaps(readings: Readings, series: Gridded, windows: Windows, m: int, allow_gaps: bool) -> None:
+    whole, present = np.count_nonzero(windows.status != MISSING), np.count_nonzero(np.isfinite(series.values))
+    if not present:
+        raise InputError("All of the series is missing (NaN or infinite). Check the column and the `missing` codes.")
+    # One long outage is not counted: it loses no window that had readings to lose.
+    if not whole or (series.has_holes and not allow_gaps and whole < (present - m + 1) / 2):
+        raise InputError(
+            f"Missing samples void {1 - whole / len(windows.status):.0%} of the windows. {mend_for_gaps(readings, m)}"
+            + (" To go on as it is, set allow_gaps." if whole else "")
+        )
+
+
+def _stored_search(store: Objects, start: Work) -> Search:
+    later = load_work(store, "matches")
+    source = later if later and later.facts["name"] == start.facts["name"] else start
+    return Search(source.arrays["keys"], start.arrays["edges"], source.arrays["todo"])
+
+
+def prepare(
+    readings: Readings,
+    store: Objects | None,
+    window: durations.Length,
+    exclusion: durations.Length | None = None,
+    noise_floor: float = 0,
+    revise: bool = False,
+    allow_gaps: bool = False,
+) -> Job:
+    """Check the input against the store and plan what is left. Nothing is written."""
+    start = load_work(store, "series") if store else None
+    known = from_work(start) if start else None
+    if known:
+        readings = extended(known, readings, revise)
+    series = to_grid(readings)
+    readings = series.readings
+    rules = _rules(series, window, exclusion, noise_floor)
+    values, factor = rescaled(series.values)
+    windows = describe(values, rules.window, rules.noise_floor * factor)
+    _check_gaps(readings, series, windows, rules.window, allow_gaps)
+    earlier: tuple[Floats, Search] | None = None
+    if store and start:
+        different = [name for name, value in rules._asdict().items() if value != start.facts["rules"][name]]
+        if different and not revise:
+            raise InputError(
+                f"{store.name} holds a profile with {different[0]}={start.facts['rules'][different[0]]}, not "
+                f"{getattr(rules, different[0])}. Name another store, or set revise to replace it."
+            )
+        if not different:
+            earlier = start.arrays["grid"], _stored_search(store, start)
+            if np.array_equal(earlier[0], series.values, equal_nan=True):
+                return Job(series, rules, windows, earlier[1], start.facts["name"], readings is known)
+    search = plan(series.values, windows.status == OK, rules.window, earlier)
+    name = fingerprint(series.values, rules, search.edges, search.todo) if store else ""
+    return Job(series, rules, windows, search, name, False)
+
+
+class _Checkpoints:
+    """Saves about every sixteenth of the job, but never so often that saving takes 3% of the time."""
+
+    def __init__(self, job: Job, writer: Writer, pairs: float) -> None:
+        self.job, self.writer, self.pairs = job, writer, pairs
+        self.saved_at, self.cost, self.unsaved = time.monotonic(), 0.0, 0.0
+
+    def add(self, pairs: float) -> None:
+        self.unsaved += pairs
+        waited = time.monotonic() - self.saved_at
+        if waited > _LONGEST_PAUSE or (self.unsaved > self.pairs / 16 and waited > 30 * self.cost):
+            self.save()
+
+    def save(self) -> None:
+        if self.unsaved:
+            began = time.monotonic()
+            search = self.job.search
+            self.writer.save_work("matches", Work({"name": self.job.name}, {"keys": search.keys, "todo": search.todo}))
+            self.saved_at, self.unsaved = time.monotonic(), 0.0
+            self.cost = self.saved_at - began
+
+
+def complete(job: Job, writer: Writer | None, progress: bool | None) -> None:
+    """Compute the tiles that are left."""
+    search, pairs = job.search, job.search.pairs()
+    total, left = pairs.sum(), pairs[search.todo].sum()
+    checkpoints = _Checkpoints(job, writer, left) if writer else None
+    if writer:
+        if not job.stored:
+            work = to_work(job.series.readings)
+            facts: dict[str, Any] = {**work.facts, "name": job.name, "rules": job.rules._asdict()}
+            writer.save_work("series", Work(facts, {**work.arrays, "grid": job.series.values, **vars(search)}))
+        announce(writer, "profile")
+    began, at_start = time.monotonic(), left
+
+    def merged(i: int, j: int) -> None:
+        nonlocal left
+        left -= pairs[i, j]
+        advance(pairs[i, j])
+        if checkpoints:
+            seconds = (time.monotonic() - began) * left / (at_start - left)
+            checkpoints.writer.claim.progress = {"done": 1 - left / total, "seconds_left": round(seconds, 1)}
+            checkpoints.add(pairs[i, j])
+
+    floor = job.rules.noise_floor * rescaled(job.series.values)[1]
+    try:
+        with progress_bar("profile", left, 0, progress) as advance:
+            run_tiles(job.windows.samples, job.rules._replace(noise_floor=floor), search, merged)
+    except BaseException:
+        if checkpoints:
+            with suppress(OSError, StoreBusyError):  # the first error is the one to report
+                checkpoints.save()
+        raise
+    if checkpoints:
+        checkpoints.save()

@@ -1,0 +1,259 @@
+"""One tile of the matrix profile.
+
+Three tests, each on what passed the one before:
+
+1. `_sweep` runs a patch of diagonals in float32 at two FMAs a pair, and once a stride compares the
+   peak covariance with the lowest bar of the rows and columns passed. Where norms change too fast for
+   that, it tests each pair instead, at twice the cost.
+2. `_sift` repeats that stride for one register, testing each pair against its own bar.
+3. `_replay` repeats it for one diagonal in float64, and records matches.
+
+The first two add a proven error bound, so they only save work: the third alone decides.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from daskmds.jit import inlined, inner
+from daskmds.profile import vectors as v
+from daskmds.profile.matches import Keys, floor_of, grade_of, key_of, settled
+from daskmds.profile.tracks import Side, Singles, Track, bar_of, lay_out, slide_minimum, stride_for
+from daskmds.profile.vectors import LANES, SPAN, WIDTH
+from daskmds.profile.windows import Floats, covariance, describe
+
+# When this share of registers passes the coarse test in vain, the next strips skip it for the fine one.
+_MOST_FUTILE, _FINE_STRIPS = 0.12, 15
+_STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
+_DIRECT_ERROR = 2.0**-39  # of a correlation computed directly
+
+
+class Block(NamedTuple):
+    first: int  # the series' index of samples[0]
+    samples: Floats
+    keys: Keys  # the best matches known so far, one a window
+
+    @property
+    def starts(self) -> range:
+        return range(self.first, self.first + len(self.keys))
+
+
+class _Lanes(NamedTuple):
+    """The patch's diagonals: their float32 sums, and where float64 last left each."""
+
+    base: Singles
+    top: Singles
+    margin: Singles
+    row: NDArray[np.int64]
+    cov: Floats
+    drift: Floats
+
+
+def compute_tile(rows: Block, columns: Block, m: int, exclusion: int, noise_floor: float) -> tuple[Keys, Keys]:
+    """Improve both blocks' keys by all their pairs with column - row > exclusion."""
+
+    def side(block: Block, other: Block) -> Side:
+        keys = block.keys.copy()  # under threads, the driver may still be merging into it
+        windows = describe(block.samples, m, noise_floor, block.first)
+        return lay_out(windows, m, block.first, keys, settled(keys, block.first, other.starts))
+
+    down = side(rows, columns)
+    across = down if rows.first == columns.first else side(columns, rows)
+    if min(down.track.bar.min(), across.track.bar.min()) < np.inf:
+        lanes = _Lanes._make([*_aligned(3, SPAN), np.empty(SPAN, np.int64), np.empty(SPAN), np.empty(SPAN)])
+        _search(down, across, lanes, m, exclusion, stride_for(m))
+    return down.exact.keys, across.exact.keys
+
+
+def _aligned(count: int, length: int) -> Singles:
+    """Rows that begin on cache lines."""
+    raw = np.zeros(count * length + 16, np.float32)
+    return raw[-raw.ctypes.data % 64 // 4 :][: count * length].reshape(count, length)
+
+
+@inner
+def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int) -> None:
+    fine = 0
+    for r in range(len(rows.runs)):
+        down = rows.runs[r, 0], rows.runs[r, 1], rows.runs[r, 2]
+        height = down[1] - down[0]
+        for c in range(len(columns.runs)):
+            across = columns.runs[c, 0], columns.runs[c, 1], columns.runs[c, 2]
+            width = across[1] - across[0]
+            lowest = max(1 - height, exclusion + 1 - (columns.first + across[0] - rows.first - down[0]))
+            strips = (width - lowest + SPAN - 1) // SPAN
+            turns = 1
+            while turns < strips:
+                turns *= 2
+            # Scattered strips raise the bars early; neighbouring ones would each beat the last by a little.
+            hop, stale = int(0.382 * turns) | 1, 0
+            for turn in range(turns):
+                strip = turn * hop & (turns - 1)
+                if strip < strips:
+                    diagonal = lowest + strip * SPAN
+                    raised, futile = _sweep(rows, down, columns, across, lanes, diagonal, m, stride, fine > 0)
+                    stale += raised
+                    fine = fine - 1 if fine else _FINE_STRIPS if futile > _MOST_FUTILE else 0
+                if stale * 2 > height + width or (stale and turn == turns - 1):
+                    slide_minimum(rows.track.bar, rows.track.low_bar, down[2] - stride, down[2] + height, stride)
+                    slide_minimum(
+                        columns.track.bar, columns.track.low_bar, across[2] - stride, across[2] + width, stride
+                    )
+                    stale = 0
+
+
+Run = tuple[int, int, int]
+
+
+@inner
+def _sweep(
+    rows: Side, down: Run, columns: Side, across: Run, lanes: _Lanes, diagonal: int, m: int, stride: int, fine: bool
+) -> tuple[int, float]:
+    """Search SPAN diagonals of two runs. Return how many bars rose, and the share of futile hits."""
+    a, b = rows.track, columns.track
+    for lane in range(SPAN):
+        lanes.row[lane] = -m
+    first = max(0, -diagonal - WIDTH + 1) - m + 1
+    stop = min(down[1] - down[0] + SPAN - WIDTH, across[1] - across[0] - diagonal)
+    cov, raised, futile = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0
+    for step in range(first, stop, stride):
+        i, j = down[2] + step, across[2] + step + diagonal
+        v.store(lanes.base, cov)
+        top = v.fma(v.patch_rows(a.error, i + stride - 1), v.patch_columns(b.error, j + stride - 1), cov)
+        if fine and step + stride > first + m - 1:
+            v.store(lanes.top, top)
+            rise, registers = _fine(a, i, b, j, lanes.top, stride)
+        else:
+            rise, registers = _coarse(a, i, b, j, top, stride)
+        # Summing each stride from 0 keeps the roundings small: only its total is added.
+        cov = v.add(v.load_patch(lanes.base, 0), rise)
+        while registers:
+            lane = trailing_zeros(registers) * LANES
+            registers &= registers - 1
+            behind = lane // WIDTH * WIDTH
+            passed = _sift(a, i - behind, b, j + lane - behind, lanes, lane, stride)
+            futile += passed == 0
+            while passed:
+                # The best diagonal first: its matches put most of its neighbours' out of the running.
+                best = trailing_zeros(passed)
+                for k in range(best + 1, LANES):
+                    if passed >> k & 1 and lanes.margin[k] > lanes.margin[best]:
+                        best = k
+                passed ^= 1 << best
+                k = lane + best
+                rose = _replay(rows, down, columns, across, lanes, k, step - behind, diagonal + k, m, stride)
+                raised += rose
+                if rose and passed & (passed - 1):
+                    passed &= _sift(a, i - behind, b, j + lane - behind, lanes, lane, stride)
+    return raised, futile * stride / (v.REGISTERS * max(stop - first, 1))
+
+
+@inlined
+def _advance(a: Track, i: int, b: Track, j: int, rise: Any) -> Any:
+    rise = v.fma(v.patch_rows(a.df, i), v.patch_columns(b.dg, j), rise)
+    return v.fma(v.patch_rows(a.dg, i), v.patch_columns(b.df, j), rise)
+
+
+@inlined
+def _coarse(a: Track, i: int, b: Track, j: int, top: Any, stride: int) -> tuple[Any, int]:
+    """Return a stride's rise, and the registers whose peak reaches their lowest bar."""
+    rise = peak = v.filled(top, 0.0)
+    for s in range(stride):
+        rise = _advance(a, i + s, b, j + s, rise)
+        peak = v.maximum(peak, rise)
+    bar = v.minimum(
+        v.multiply(v.patch_rows(a.low_bar, i), v.patch_columns(b.low_norm, j)),
+        v.multiply(v.patch_rows(a.low_norm, i), v.patch_columns(b.low_bar, j)),
+    )
+    return rise, v.reached(v.subtract(v.add(top, peak), bar))
+
+
+@inlined
+def _fine(a: Track, i: int, b: Track, j: int, top: Singles, stride: int) -> tuple[Any, int]:
+    """As `_coarse`, but with each pair's own bar, at twice the cost."""
+    rise, signs = v.filled(v.load_patch(top, 0), 0.0), v.all_negative()
+    for s in range(stride):
+        rise = _advance(a, i + s, b, j + s, rise)
+        # s >> 16 is 0, but keeps LLVM from hoisting the load into registers that it would then spill.
+        cov = v.add(v.load_patch(top, s >> 16), rise)
+        for_row = v.excess(cov, v.patch_rows(a.bar, i + s), v.patch_columns(b.norm, j + s))
+        for_column = v.excess(cov, v.patch_rows(a.norm, i + s), v.patch_columns(b.bar, j + s))
+        signs = v.join_signs(signs, for_row, for_column)
+    return rise, v.unsigned(signs)
+
+
+@inlined
+def _sift(a: Track, i: int, b: Track, j: int, lanes: _Lanes, lane: int, stride: int) -> int:
+    """Flag the lanes of one register in which some pair of this stride may matter."""
+    start = v.load(lanes.base, lane)
+    rise, margin = v.filled(start, 0.0), v.filled(start, -1.0)
+    for s in range(stride):
+        term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
+        rise = v.add(rise, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
+        top = v.fma(v.broadcast(a.error, i + s), v.load(b.error, j + s), v.add(start, rise))
+        bar = v.minimum(
+            v.multiply(v.broadcast(a.bar, i + s), v.load(b.norm, j + s)),
+            v.multiply(v.broadcast(a.norm, i + s), v.load(b.bar, j + s)),
+        )
+        margin = v.maximum(margin, v.subtract(top, bar))
+    v.store(lanes.margin, margin)
+    return v.reached(margin)
+
+
+@inner
+def _replay(
+    rows: Side,
+    down: Run,
+    columns: Side,
+    across: Run,
+    lanes: _Lanes,
+    lane: int,
+    step: int,
+    diagonal: int,
+    m: int,
+    stride: int,
+) -> int:
+    """Record the matches in one stride of one diagonal. Return how many bars rose."""
+    a, b = rows.exact, columns.exact
+    start = down[0] + max(step, 0, -diagonal)
+    stop = down[0] + min(step + stride, down[1] - down[0], across[1] - across[0] - diagonal)
+    if start >= stop:
+        return 0
+    shift = across[0] - down[0] + diagonal
+    offset = columns.first - rows.first + shift
+    resumed = start - lanes.row[lane] <= 1 + m // 16
+    if resumed:
+        start, cov, drift = lanes.row[lane] + 1, lanes.cov[lane], lanes.drift[lane]
+    else:
+        cov, drift = covariance(rows.windows, start, columns.windows, start + shift, m), 0.0
+    raised = 0
+    for row in range(start, stop):
+        i, j = np.uint64(row), np.uint64(row + shift)  # unsigned: no wrap-around test per access
+        if resumed or row > start:
+            one, other = a.df[i] * b.dg[j], a.dg[i] * b.df[j]
+            cov += one + other
+            drift += abs(cov) + abs(one) + abs(other)
+        scale = a.inverse[i] * b.inverse[j]
+        correlation, doubt = cov * scale, drift * scale * _STEP_ERROR + _DIRECT_ERROR
+        if correlation + doubt < min(a.floor[i], b.floor[j]):
+            continue
+        grade = grade_of(correlation + doubt)
+        if grade != grade_of(correlation - doubt):
+            cov, drift = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
+            grade = grade_of(cov * scale)
+        key = key_of(grade, offset)
+        if key < a.keys[i]:
+            at = np.uint64(down[2] + row - down[0])
+            a.keys[i], a.floor[i] = key, floor_of(key)
+            rows.track.bar[at] = bar_of(a.floor[i], rows.track.norm[at])
+            raised += 1
+        key = key_of(grade, -offset)
+        if key < b.keys[j]:
+            at = np.uint64(across[2] + row + shift - across[0])
+            b.keys[j], b.floor[j] = key, floor_of(key)
+            columns.track.bar[at] = bar_of(b.floor[j], columns.track.norm[at])
+            raised += 1
+    lanes.row[lane], lanes.cov[lane], lanes.drift[lane] = stop - 1, cov, drift
+    return raised

@@ -1,0 +1,82 @@
+"""The tile loop: Dask blocks in, merged keys out."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+
+from daskmds import tasks
+from daskmds.profile.kernel import Block, compute_tile
+from daskmds.profile.matches import Keys
+from daskmds.profile.plan import Search
+from daskmds.profile.windows import Floats, Windows, measure
+
+Gains = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
+
+
+class Rules(NamedTuple):
+    window: int
+    exclusion: int
+    noise_floor: float
+
+
+def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.Array:
+    """Chunk k holds every sample of block k's windows, and so shares m - 1 with the next."""
+    name = f"blocks-{uuid.uuid4().hex}"
+    # Views: dask.array.overlap would copy the series, and rechunk any block shorter than a window.
+    chunks = {(name, k): values[start : stop + m - 1] for k, (start, stop) in enumerate(pairwise(edges))}
+    return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)
+
+
+def _tile(rules: Rules, known: list[tuple[int, Keys]], *samples: Floats) -> list[Gains]:
+    blocks = [Block(first, x, keys) for (first, keys), x in zip(known, samples, strict=True)]
+    gains = []
+    for block, keys in zip(blocks, compute_tile(blocks[0], blocks[-1], *rules), strict=False):
+        better = np.flatnonzero(keys < block.keys)
+        gains.append(((better + block.first).astype(np.int32), keys[better]))
+    return gains
+
+
+def run_tiles(values: Floats, rules: Rules, search: Search, merged: Callable[[int, int], None]) -> None:
+    """Finish the search, calling `merged(i, j)` after each tile."""
+    blocks = overlapping_blocks(values, search.edges, rules.window)
+    edges = search.edges.tolist()
+
+    def tile(i: int, j: int) -> tuple[tuple[int, int], Delayed]:
+        sides = sorted({i, j})
+        # Views again: on threads, a tile starts from whatever has been merged by then.
+        known = [(edges[k], search.keys[edges[k] : edges[k + 1]]) for k in sides]
+        keys = [(blocks.name, k) for k in sides]
+        inputs = [Delayed(key, {key: blocks.dask[key]}) for key in keys]
+        return (i, j), dask.delayed(partial(_tile, rules, known), pure=False)(*inputs)
+
+    def merge(at: tuple[int, int], gains: list[Gains]) -> None:
+        for windows, keys in gains:
+            search.keys[windows] = np.minimum(search.keys[windows], keys)
+        search.todo[at] = False
+        merged(*at)
+
+    for offsets in range(1), range(1, len(search.todo)):
+        tasks.run((tile(*at) for at in search.tiles(offsets)), merge)
+
+
+def distances(windows: Windows, m: int, neighbor: NDArray[np.int64]) -> Floats:
+    """Each window's distance to its neighbour. On the driver, since a neighbour may lie anywhere."""
+    distance = np.full(len(neighbor), np.nan)
+    length = max(2**25 // m, 2**10)
+
+    def fill(first: int) -> None:
+        starts = first + np.flatnonzero(neighbor[first : first + length] >= 0)
+        found = np.empty(len(starts))
+        measure(windows, m, starts, neighbor[starts], found)
+        distance[starts] = found
+
+    tasks.on_driver(fill, range(0, len(neighbor), length))
+    return distance

@@ -1,0 +1,198 @@
+"""Explicit float32 vectors for numba, which LLVM lowers to AVX-512, AVX2 or NEON.
+
+A value is a few registers. A *patch* is GROUPS rows by WIDTH columns of a tile: its rows lie WIDTH
+apart, so lane k of it is on the k-th of SPAN adjacent diagonals, and all rows share the columns' loads.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, models, register_model
+
+
+def _has_avx512() -> bool:
+    if config.CPU_FEATURES is not None:
+        return "+avx512f" in config.CPU_FEATURES
+    return config.CPU_NAME is None and "+avx512f" in codegen.get_host_cpu_features()
+
+
+# A patch's sums and peaks must stay in registers: 32 of them with AVX-512, 16 with AVX2.
+LANES, GROUPS = (16, 6) if _has_avx512() else (8, 3)
+WIDTH = 2 * LANES
+SPAN = GROUPS * WIDTH
+REGISTERS = SPAN // LANES
+
+_REGISTER = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(name=f"float32x{LANES}x{count}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.ArrayType(_REGISTER, vector.count))
+
+
+def _pack(builder: Any, registers: list[Any]) -> Any:
+    return cgutils.pack_array(builder, registers)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, shift: int) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.gep(data, [index], inbounds=True), [index.type(shift)], inbounds=True)
+
+
+def _load(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, _REGISTER.as_pointer()), align=4)
+
+
+def _broadcast(builder: Any, address: Any) -> Any:
+    first = builder.insert_element(_REGISTER(ir.Undefined), builder.load(address), _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+
+
+def _loader(read: Callable[[Any, Any], Any], shifts: list[int]) -> Any:
+    """Make `f(array, index)`, which reads one register at each shift from the index."""
+
+    def typer(_: Any, array: Any, index: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            loaded = {
+                shift: read(builder, _address(context, builder, array, args[0], args[1], shift))
+                for shift in dict.fromkeys(shifts)
+            }
+            return _pack(builder, [loaded[shift] for shift in shifts])
+
+        return Vector(len(shifts))(array, types.intp), build
+
+    return intrinsic(typer)
+
+
+load = _loader(_load, [0])
+broadcast = _loader(_broadcast, [0])
+load_patch = _loader(_load, [k * LANES for k in range(REGISTERS)])
+patch_columns = _loader(_load, [k * LANES % WIDTH for k in range(REGISTERS)])
+patch_rows = _loader(_broadcast, [-(k * LANES // WIDTH) * WIDTH for k in range(REGISTERS)])
+
+
+def _each(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Generate `operation` register by register."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
+        return _pack(builder, [operation(builder, *registers) for registers in operands])
+
+    return build
+
+
+def _binary(operation: Callable[[Any, Any, Any], Any]) -> Any:
+    return intrinsic(lambda _, a, b: (a(a, a), _each(operation)) if a == b else None)
+
+
+add = _binary(lambda builder, a, b: builder.fadd(a, b))
+multiply = _binary(lambda builder, a, b: builder.fmul(a, b))
+# Compare-and-select is one instruction; llvm.maxnum adds two more to handle NaN.
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+subtract = _binary(lambda builder, a, b: builder.fsub(a, b))
+
+
+def _fma(builder: Any, *registers: Any) -> Any:
+    kind = ir.FunctionType(_REGISTER, [_REGISTER] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), registers)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c"""
+    return a(a, a, a), _each(_fma)
+
+
+@intrinsic
+def excess(_: Any, c: Any, a: Any, b: Any) -> Any:
+    """c - a * b"""
+    return a(a, a, a), _each(lambda builder, c, a, b: _fma(builder, builder.fneg(a), b, c))
+
+
+@intrinsic
+def join_signs(_: Any, signs: Any, a: Any, b: Any) -> Any:
+    """Leave negative only the lanes that are so in all three, with one register of signs to a row of the patch."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.VectorType(_INDEX, LANES)
+        joined, *patches = ([builder.bitcast(r, bits) for r in cgutils.unpack_tuple(builder, arg)] for arg in args)
+        for k in range(REGISTERS):
+            row = k * LANES // WIDTH
+            for patch in patches:
+                joined[row] = builder.and_(joined[row], patch[k])
+        return _pack(builder, [builder.bitcast(register, _REGISTER) for register in joined])
+
+    return signs(signs, a, b), build
+
+
+@intrinsic
+def all_negative(_: Any) -> Any:
+    """The start of `join_signs`."""
+    return Vector(GROUPS)(), lambda context, builder, *_: _pack(builder, [_REGISTER([-1.0] * LANES)] * GROUPS)
+
+
+@intrinsic
+def unsigned(_: Any, signs: Any) -> Any:
+    """Flag both registers of each row that has a lane without the sign bit."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.VectorType(_INDEX, LANES)
+        rows = [builder.bitcast(register, bits) for register in cgutils.unpack_tuple(builder, args[0])]
+        masks = [builder.icmp_signed(">=", row, bits(None)) for row in rows]
+        return _flags(builder, [masks[k * LANES // WIDTH] for k in range(REGISTERS)])
+
+    return types.intp(signs), build
+
+
+def _flags(builder: Any, masks: list[Any]) -> Any:
+    word = cgutils.intp_t
+    bits = word(0)
+    for k, mask in enumerate(masks):
+        any_lane = cgutils.is_true(builder, builder.bitcast(mask, ir.IntType(LANES)))
+        bits = builder.or_(bits, builder.shl(builder.zext(any_lane, word), word(k)))
+    return bits
+
+
+@intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """A vector as long as `like` with `value` in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [_broadcast(builder, cgutils.alloca_once_value(builder, args[1]))] * like.count)
+
+    return like(like, types.float32), build
+
+
+@intrinsic
+def store(_: Any, array: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for k, register in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            address = _address(context, builder, array, args[0], cgutils.intp_t(0), k * LANES)
+            builder.store(register, builder.bitcast(address, _REGISTER.as_pointer()), align=4)
+
+    return types.void(array, vector), build
+
+
+@intrinsic
+def reached(_: Any, vector: Any) -> Any:
+    """Flag what is not negative: a bit per lane of a single register, or a bit per register of a patch."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        masks = [builder.fcmp_ordered(">=", r, _REGISTER(None)) for r in cgutils.unpack_tuple(builder, args[0])]
+        if len(masks) == 1:
+            return builder.zext(builder.bitcast(masks[0], ir.IntType(LANES)), cgutils.intp_t)
+        return _flags(builder, masks)
+
+    return types.intp(vector), build

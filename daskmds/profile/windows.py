@@ -1,0 +1,130 @@
+"""Each window's mean, norm and status, and direct comparisons of two windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskmds.jit import inner, reduction
+
+Floats = NDArray[np.float64]
+
+OK, FLAT, MISSING, PAST_THE_END, NO_NEIGHBOR = range(5)
+STATUS_MEANINGS = "ok flat missing past_the_end no_neighbour"
+
+# Sums of squares must fit float64; `rescaled` centres the series between these bounds.
+_HUGE, _TINY = 1e140, 1e-140
+
+
+class Windows(NamedTuple):
+    samples: Floats
+    # Mean minus first sample: as precise as the window's spread, whatever its offset.
+    lift: Floats
+    # Root of the summed squared deviations from the mean.
+    norm: Floats
+    status: NDArray[np.int8]
+
+
+def rescaled(values: Floats) -> tuple[Floats, float]:
+    """Bring extreme units near 1 by a power of two, which is exact. Return the series and the factor."""
+    sizes = np.abs(values[:: max(1, len(values) // 1000)])
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    usual = np.median(sizes) if len(sizes) else 1.0
+    if 1e-50 < usual < 1e50:
+        return values, 1.0
+    factor = 2.0 ** min(1000, -int(np.log2(usual)))
+    with np.errstate(over="ignore"):
+        return values * factor, factor
+
+
+def describe(samples: Floats, m: int, noise_floor: float = 0.0, first: int = 0) -> Windows:
+    """Describe all windows of `samples`, which begin at index `first` of the series."""
+    count = len(samples) - m + 1
+    samples = np.require(samples, np.float64, ["C", "W"])
+    windows = Windows(samples, np.empty(count), np.empty(count), np.empty(count, np.int8))
+    _describe(windows, m, max(noise_floor, _TINY), first % m, np.empty((m, 4)))
+    return windows
+
+
+@inner
+def _describe(windows: Windows, m: int, noise_floor: float, phase: int, heads: Floats) -> None:
+    # Every window holds one pivot (each m-th sample of the series). Joining the statistics of its
+    # parts before and after the pivot never subtracts a sample, so a spike cannot outlive its windows.
+    x, count = windows.samples, len(windows.norm)
+    for pivot in range(m - 1 - phase, len(x), m):
+        mean = squares = low = high = 0.0
+        for k in range(min(m, pivot + 1)):
+            mean, squares, low, high = _include(x[pivot - k] - x[pivot], k + 1, mean, squares, low, high)
+            heads[k, 0], heads[k, 1], heads[k, 2], heads[k, 3] = mean, squares, low, high
+        mean = squares = low = high = 0.0
+        for after in range(min(m, count + m - 1 - pivot)):
+            if after:
+                mean, squares, low, high = _include(x[pivot + after] - x[pivot], after, mean, squares, low, high)
+            k = m - 1 - after
+            i = pivot - k
+            if i < 0:
+                continue
+            apart = mean - heads[k, 0]
+            norm = np.sqrt(heads[k, 1] + squares + apart * apart * (after * (m - after) / m))
+            windows.lift[i] = (x[pivot] - x[i]) + (heads[k, 0] + apart * (after / m))
+            windows.norm[i] = norm
+            spread = max(high, heads[k, 3]) - min(low, heads[k, 2])
+            windows.status[i] = MISSING if not norm < _HUGE else FLAT if spread <= noise_floor else OK
+
+
+@inner
+def _include(
+    value: float, count: int, mean: float, squares: float, low: float, high: float
+) -> tuple[float, float, float, float]:
+    """Welford's update."""
+    deviation = value - mean
+    mean += deviation * (1.0 / count)
+    return mean, squares + deviation * (value - mean), min(low, value), max(high, value)
+
+
+@inner
+def _mean(windows: Windows, i: int) -> tuple[float, float]:
+    """A window's mean, and what rounding it lost."""
+    mean = windows.samples[i] + windows.lift[i]
+    return mean, (windows.samples[i] - mean) + windows.lift[i]
+
+
+@reduction
+def _centred_dot(x: Floats, x_mean: float, y: Floats, y_mean: float) -> float:
+    total = 0.0
+    for k in range(len(x)):
+        total += (x[k] - x_mean) * (y[k] - y_mean)
+    return total
+
+
+@inner
+def covariance(rows: Windows, i: int, columns: Windows, j: int, m: int) -> float:
+    """The centred dot product of two windows, computed directly."""
+    x_mean, x_lost = _mean(rows, i)
+    y_mean, y_lost = _mean(columns, j)
+    return _centred_dot(rows.samples[i : i + m], x_mean, columns.samples[j : j + m], y_mean) - m * x_lost * y_lost
+
+
+@reduction
+def _squared_gap(x: Floats, x_mean: float, y: Floats, y_mean: float, ratio: float) -> float:
+    total = 0.0
+    for k in range(len(x)):
+        gap = (x[k] - x_mean) - (y[k] - y_mean) * ratio
+        total += gap * gap
+    return total
+
+
+@inner
+def measure(windows: Windows, m: int, starts: NDArray[np.int64], others: NDArray[np.int64], out: Floats) -> None:
+    """Write the z-normalised distances of pairs of windows, from their differences: exact near 0 too."""
+    x = windows.samples
+    for k in range(len(starts)):
+        # One order for both directions, so that mutual neighbours tie exactly.
+        i, j = min(starts[k], others[k]), max(starts[k], others[k])
+        x_mean, x_lost = _mean(windows, i)
+        y_mean, y_lost = _mean(windows, j)
+        ratio = windows.norm[i] / windows.norm[j]
+        squares = _squared_gap(x[i : i + m], x_mean, x[j : j + m], y_mean, ratio) - m * (x_lost - y_lost * ratio) ** 2
+        unit = np.sqrt(max(squares, 0.0)) / windows.norm[i]
+        # Below this is the rounding of the two norms: exact repeats are at exactly 0.
+        out[k] = unit * np.sqrt(m) if unit > 1e-13 else 0.0
