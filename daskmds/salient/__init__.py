@@ -1,0 +1,1 @@
+"""From a profile to a map: MDL selection of subsequences, then MDS."""

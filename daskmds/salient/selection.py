@@ -1,0 +1,133 @@
+"""`select_salient`, and the Dataset that it returns."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from daskmds.errors import InputError, whole_number
+from daskmds.profile.windows import OK, describe, rescaled
+from daskmds.salient.paper import select_paper
+from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile
+from daskmds.variables import flags, variable
+
+METHODS = ("paper",)
+
+
+def checked_options(method: str, bits: int, candidates: int, discords: int) -> dict[str, Any]:
+    """The options that this method uses."""
+    if method not in METHODS:
+        raise InputError(f"method must be {' or '.join(map(repr, METHODS))}, not {method!r}.")
+    paper = {"bits": whole_number("bits", bits, 1, 16), "candidates": whole_number("candidates", candidates, 1, 10_000)}
+    return {"method": method, "discords": whole_number("discords", discords, 0)} | (paper if method == "paper" else {})
+
+
+def select_salient(
+    profile: xr.Dataset, method: str = "paper", bits: int = 5, candidates: int = 10, *, discords: int = 0
+) -> xr.Dataset:
+    """Pick the subsequences that help to compress the series.
+
+    Parameters
+    ----------
+    profile : xarray.Dataset
+        What `matrix_profile` returned or stored.
+    method : {"paper"}
+        The selection of Yeh, Van Herle and Keogh.
+    bits, candidates : int
+        For the paper's method: the depth of discretised windows, and the candidates in each round.
+    discords : int
+        Also pick this many of the windows that are farthest from any other.
+
+    Returns
+    -------
+    xarray.Dataset
+        The picks along ``subsequence``, and their families along ``pattern``. Empty if nothing recurs.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmds as dm
+    >>> series = np.random.default_rng(0).normal(size=3000).cumsum()
+    >>> for start in 500, 1500, 2500:
+    ...     series[start : start + 100] += 30 * np.sin(np.arange(100) ** 2 / 300)
+    >>> salient = dm.select_salient(dm.matrix_profile(series, 100))
+    >>> salient["shape"].sizes["lag"]
+    100
+    """
+    options = checked_options(method, bits, candidates, discords)
+    if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
+        raise InputError("select_salient takes a finished result of matrix_profile. Call that first, or salient_map.")
+    m = int(profile.attrs["window"])
+    values, factor = rescaled(profile["value"].values)
+    count = len(values) - m + 1
+    distance, neighbor = profile["distance"].values[:count], profile["neighbor"].values[:count]
+    if count < 1 or neighbor.max() >= count or profile["neighbor"].values[count:].max(initial=-1) >= 0:
+        raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
+    source = Profile(m, describe(values, m, profile.attrs["noise_floor"] * factor), distance, neighbor)
+    picks = select_paper(source, options["bits"], options["candidates"])
+    picks = _with_discords(source, _by_saving(picks), options["discords"])
+    return _assemble(profile, source, picks, factor).assign_attrs(options)
+
+
+def _by_saving(picks: Picks) -> Picks:
+    """Number the families by the bits that they save."""
+    order = np.argsort(-np.bincount(picks.family, picks.bits_saved), kind="stable")
+    return picks._replace(family=np.argsort(order)[picks.family])
+
+
+def _with_discords(profile: Profile, picks: Picks, wanted: int) -> Picks:
+    """Add the windows farthest from their neighbours, none overlapping another."""
+    distance = np.where(profile.neighbor >= 0, profile.distance, -1.0) if wanted else np.zeros(1)
+    starts: list[int] = []
+    while len(starts) < wanted and distance[start := int(distance.argmax())] >= 0:
+        starts.append(start)
+        distance[max(0, start - profile.m + 1) : start + profile.m] = -1
+    kept = ~np.isin(picks.start, starts)
+    added: list[Any] = [starts, DISCORD, -1, 0.0, np.nan]
+    columns: list[Any] = [
+        None if old is None else np.append(old[kept], np.broadcast_to(new, len(starts)).astype(old.dtype))
+        for old, new in zip(picks, added, strict=True)
+    ]
+    return Picks(*columns)
+
+
+def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float) -> xr.Dataset:
+    m, start, family, dim = source.m, picks.start, picks.family, profile["value"].dims[0]
+    shapes, member = source.shapes(start), family >= 0
+    size = np.bincount(family[member])
+    means = np.zeros((len(size), m))
+    np.add.at(means, family[member], shapes[member])
+    means /= np.maximum(size, 1)[:, None]
+    apart = np.full(len(start), np.nan)
+    apart[member] = np.linalg.norm(shapes[member] - means[family[member]], axis=1)
+    windows, units, each = source.windows, profile["value"].attrs.get("units", "unknown"), "subsequence"
+    variables = {
+        "start": variable(each, start, "index of the first sample"),
+        "time": variable(each, profile[dim].values[start], "time of the first sample"),
+        "family": variable(each, family, "family, numbered by bits saved; -1 for a discord"),
+        "role": flags(each, picks.role, "role in the description", ROLE_MEANINGS),
+        "bits_saved": variable(each, picks.bits_saved, "bits saved", "bit"),
+        "shape": variable((each, "lag"), shapes, "z-normalised window"),
+        "mean": variable(each, (windows.samples[start] + windows.lift[start]) / factor, "mean of the window", units),
+        "deviation": variable(each, windows.norm[start] / np.sqrt(m) / factor, "standard deviation", units),
+        "family_distance": variable(each, apart, "distance from the family's mean shape"),
+        "family_shape": variable(("pattern", "lag"), means, "mean shape of the family"),
+        "family_size": variable("pattern", size, "members of the family"),
+        "family_bits_saved": variable(
+            "pattern", np.bincount(family[member], picks.bits_saved[member]).astype(float), "bits saved", "bit"
+        ),
+    }
+    if picks.bit_cost is not None:
+        variables["bit_cost"] = variable(each, picks.bit_cost, "description length after this pick", "bit")
+    coords = {"lag": variable("lag", np.arange(m), "samples from the start")}
+    coords["pattern"] = variable("pattern", np.arange(len(size)), "family")
+    for name, carried in profile["value"].coords.items():
+        if name != dim and carried.ndim and carried.dtype.kind in "biuf":
+            rows = np.lib.stride_tricks.sliding_window_view(carried.values, m)[start]
+            average = xr.Variable((each, "lag"), rows).mean("lag", skipna=True)
+            label = f"{name}_carried" if name in variables or name in coords else str(name)
+            coords[label] = variable(each, average, f"mean {name}", carried.attrs.get("units", "unknown"))
+    covered = np.diff(np.sort(start), append=np.inf).clip(max=m).sum()
+    attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
+    attrs |= {"series": profile["value"].attrs.get("long_name", "value"), "samples": profile.sizes[dim]}
+    attrs |= {"share_picked": float(covered / profile.sizes[dim]), "valid_windows": int(np.sum(windows.status == OK))}
+    return xr.Dataset(variables, coords, attrs)
