@@ -166,7 +166,7 @@ def complete(job: Job, writer: Writer | None, progress: bool | None) -> None:
 
     floor = job.rules.noise_floor * rescaled(job.series.values)[1]
     try:
-        with progress_bar("profile", left, 0, progress) as advance:
+        with progress_bar("profile", left, progress) as advance:
             run_tiles(job.windows.samples, job.rules._replace(noise_floor=floor), search, merged)
     except BaseException:
         if checkpoints:

@@ -43,7 +43,7 @@ def _untouched(series: xr.DataArray) -> Readings | None:
 def as_readings(series: Any) -> Readings:
     if is_paths(series) and not (isinstance(series, list | tuple) and len(series) > 3):
         raise InputError("The series must be numeric, not text. To read files, pass read_series(path).")
-    if isinstance(series, xr.Dataset | pd.DataFrame) or hasattr(series, "columns"):
+    if isinstance(series, xr.Dataset) or (hasattr(type(series), "columns") and getattr(series, "ndim", 2) == 2):
         raise InputError("The series must be 1-D, not a table. Pass one column of it.")
     if isinstance(series, xr.DataArray) and (readings := _untouched(series)):
         return readings

@@ -60,7 +60,7 @@ def to_utc(wall: Times, zone: str) -> Times:
 def refuse_repeated_hour(suspects: Times) -> None:
     """Refuse wall-clock times that came twice, if they did so when clocks go back."""
     when = pd.DatetimeIndex(suspects.view("M8[ns]"))
-    sunday_night = ((when.dayofweek == 6) & (when.hour < 4)) | ((when.dayofweek == 5) & (when.hour == 23))
+    sunday_night = ((when.day_of_week == 6) & (when.hour < 4)) | ((when.day_of_week == 5) & (when.hour == 23))
     if (changing := sunday_night & when.month.isin([3, 4, 9, 10, 11])).any():
         hour = suspects[np.argmax(changing)] // HOUR * HOUR
         raise InputError(

@@ -1,0 +1,74 @@
+"""The commands: their names, their help, and what they print."""
+
+import json
+from typing import Any
+
+import click
+
+from daskmds import __version__
+from daskmds.cli import exits, options
+
+
+class _Group(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with exits.statuses():
+            return super().invoke(context)
+
+
+@click.group(cls=_Group, epilog=exits.HELP, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Readable maps of long telemetry."""
+
+
+def _do(job: str, as_json: bool = False, **given: Any) -> None:
+    from daskmds.cli import jobs
+
+    given = {name: value for name, value in given.items() if value is not None and value not in ((), {})}
+    if given.pop("no_time", False):
+        given["time"] = False
+    with jobs.joined(given.pop("scheduler", None)):
+        summary = getattr(jobs, job)(**given)
+    click.echo(json.dumps(summary.facts, indent=1, allow_nan=False) if as_json else "\n".join(summary.lines))
+    if summary.status:
+        raise click.exceptions.Exit(summary.status)
+
+
+@main.command()
+@click.option("--out", default="daskmds-demo", show_default=True, metavar="FOLDER", help="Where to write.")
+def demo(**given: Any) -> None:
+    """Run the analyses on simulated data, and draw them."""
+    _do("demo", **given)
+
+
+@main.command()
+@options.job
+@options.series
+def profile(**given: Any) -> None:
+    """Compute the matrix profile of a series.
+
+    INPUT is files, folders, globs or URLs.
+    """
+    _do("profile", **given)
+
+
+@main.command("map")
+@options.job
+@options.series
+@options.selection
+def salient_map(**given: Any) -> None:
+    """Find the recurring patterns of a series, and map them.
+
+    INPUT is files, folders, globs or URLs.
+    """
+    _do("salient_map", **given)
+
+
+@main.command()
+@click.argument("store")
+@click.option("--out", required=True, multiple=True, metavar="FILE", help="A .png, .svg or .pdf. May be repeated.")
+@click.option("--color", help="family, time, season, hour, weekday or a carried column.")
+@click.option("--group", type=click.Choice(["salient", "stream", "profile"]), help="Which of the store's results.")
+def report(**given: Any) -> None:
+    """Draw the result in a store."""
+    _do("report", **given)

@@ -1,0 +1,71 @@
+"""The options that commands share. Each carries its Python name; unset, the Python default applies."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click import option
+
+Decorator = Callable[[Any], Any]
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def flag(name: str, help: str) -> Decorator:
+    return option(name, is_flag=True, default=None, help=help)
+
+
+def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("write it as COLUMN=VALUE.")
+    return dict(text.split("=", 1) for text in texts)
+
+
+as_json = option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+
+job = _together(
+    click.argument("input", nargs=-1, required=True),
+    option("--store", metavar="PATH", help="Zarr store, local or a URL. Run again to resume or to append."),
+    flag("--revise", "Let input or options that contradict the store replace what it holds."),
+    option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. [default: threads]"),
+    option("--progress/--no-progress", default=True, help="Show progress on stderr. [default: on]"),
+    as_json,
+)
+
+table = _together(
+    option("--time", metavar="COLUMN", help="The time column, or DATE,CLOCK. Found unasked if there is one."),
+    option("--timezone", metavar="ZONE", help="Zone of stamps without an offset, such as Europe/Berlin."),
+    option("--time-format", metavar="FORMAT", help="'day first', 'month first' or a strptime format."),
+    option("--where", metavar="COLUMN=VALUE", multiple=True, callback=_pairs, help="Read only these rows."),
+    flag("--no-time", "Ignore any time column, and go by row order."),
+)
+
+series = _together(
+    option("--window", metavar="LENGTH", help="A count of samples, or a duration such as 8h. Omit for suggestions."),
+    option("--column", help="The readings, by name or by position from 0. Found unasked if there is one."),
+    table,
+    option("--every", metavar="DURATION", help="Step of the grid. [default: the clock's usual step]"),
+    option("--max-gap", metavar="DURATION", help="Hold the last reading across gaps up to this long."),
+    option("--cumulative/--no-cumulative", default=None, help="Whether the column is a running total."),
+    option("--missing", type=float, multiple=True, help="A value that stands for no reading. May be repeated."),
+    option("--decimal", type=click.Choice(".,"), help="The decimal mark, where numbers are ambiguous."),
+    option("--carry", metavar="COLUMN", multiple=True, help="Keep this column for colouring. May be repeated."),
+    option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
+    option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
+    flag("--allow-gaps", "Go on even if gaps void most windows."),
+)
+
+selection = _together(
+    option("--method", type=click.Choice(["families", "paper"]), help="How to pick. [default: families]"),
+    option("--bits", type=int, help="Bit depth of the paper's method. [default: 5]"),
+    option("--candidates", type=int, help="Candidates a round in the paper's method. [default: 10]"),
+    option("--discords", type=int, help="Also map this many of the most unusual windows. [default: 0]"),
+    option("--components", type=int, help="Axes of the map. [default: 2]"),
+)

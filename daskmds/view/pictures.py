@@ -1,0 +1,50 @@
+"""`plot`."""
+
+from typing import Any
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from daskmds.errors import InputError
+from daskmds.view import salient_picture
+
+
+def draw(figure: Figure, result: xr.Dataset, color: Any = None) -> Figure:
+    figure.set_layout_engine("constrained")
+    names = result.data_vars if isinstance(result, xr.Dataset) else ()
+    if "shape" in names and "position" in names:
+        salient_picture.draw_map(figure, result, color)
+    elif "neighbor" in names:
+        salient_picture.draw_profile(figure, result)
+    else:
+        raise InputError("There is no map to draw. Pass a result of salient_map, embed, matrix_profile or monitor.")
+    return figure
+
+
+def plot(result: xr.Dataset, color: Any = None) -> Figure:
+    """Draw a result.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        A salient map or a profile.
+    color : str or array-like, optional
+        For a salient map: ``"family"``, ``"time"``, ``"season"``, ``"hour"``, ``"weekday"``, the name of a carried
+        column, or values: one a pick, one a sample, or a Series or DataArray with a time axis of its own.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import daskmds as dm, daskmds.simulate
+    >>> atlas = dm.salient_map(daskmds.simulate.fridge_year(days=20), window="6h")
+    >>> figure = dm.plot(atlas, color="temperature")
+    """
+    from matplotlib import pyplot
+
+    figure = pyplot.figure()
+    if "inline" in pyplot.get_backend():  # a notebook shows the returned figure, and would show it twice
+        pyplot.close(figure)
+    return draw(figure, result, color)
