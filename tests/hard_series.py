@@ -1,0 +1,40 @@
+"""Series on which running sums, epsilons and filters go wrong."""
+
+import numpy as np
+
+
+def walk(n, seed=0):
+    return np.random.default_rng(seed).normal(size=n).cumsum()
+
+
+def with_values(series, places, value):
+    series = series.copy()
+    series[places] = value
+    return series
+
+
+def hard_series(n=900, seed=0):
+    rng = np.random.default_rng(seed)
+    x, noise, k = walk(n, seed), rng.normal(size=n), np.arange(n)
+    return {
+        "walk": x,
+        "noise": noise,
+        "nan and inf": with_values(x, [0, n // 3, n // 3 + 5, n - 1], [np.nan, np.inf, -np.inf, np.nan]),
+        "flat stretches": with_values(x, (k // (n // 7)) % 3 == 1, 0.1),
+        "offset": x + 1e9,
+        "tiny units": x * 1e-20,
+        "denormal squares": x * 1e-200,
+        "huge units": x * 1e200,
+        "counter overflow": with_values(x, n // 4, 2**32 - 1),
+        "netcdf fill": with_values(x, n // 4, 9.97e36),
+        "loud then quiet": noise * np.where(k < n // 2, 1e8, 1e-4),
+        "fading": noise * np.exp(-k * (60 / n)),
+        "swelling": noise * np.exp(k * (60 / n)),
+        "exact repeats": np.resize(x[:97], n),
+        "near repeats": np.resize(x[:97], n) + 1e-5 * noise,
+        "periodic integers": (k % 7) ** 2,
+        "small integers": rng.integers(0, 3, n).astype(np.uint8),
+        "float32": (x + 1e4).astype(np.float32),
+        "trend": k + 1e-3 * noise,
+        "steps": np.repeat(rng.integers(0, 2, n) * 2000.0, rng.integers(1, 90, n))[:n] + 1e-3 * noise,
+    }

@@ -1,0 +1,133 @@
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hard_series import hard_series, walk, with_values
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import assert_exact
+
+import daskmds as dm
+from daskmds.variables import meanings
+
+HARD = hard_series()
+
+
+@pytest.mark.parametrize("m", [4, 5, 33, 300])
+@pytest.mark.parametrize("name", HARD)
+def test_exact_and_the_same_under_any_tiling(name, m, tiling):
+    whole = dm.matrix_profile(HARD[name], m)
+    assert_exact(whole, HARD[name], m)
+    tiling(173)
+    xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), whole)
+
+
+@settings(max_examples=120)
+@given(st.data())
+def test_exact_on_drawn_series(tiling, data):
+    n, seed = data.draw(st.integers(30, 700)), data.draw(st.integers(0, 1000))
+    m = data.draw(st.integers(4, n // 3))
+    exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
+    series = hard_series(n, seed)[data.draw(st.sampled_from(list(HARD)))].astype(float)
+    for at in data.draw(st.lists(st.integers(0, n - 1), max_size=2)):
+        series[at] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e6 * series[at]]))
+    tiling(data.draw(st.integers(n // 6, n)))
+    if np.isfinite(np.lib.stride_tricks.sliding_window_view(series, m)).all(1).any():
+        assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
+
+
+@pytest.mark.parametrize("name", ["walk", "steps", "near repeats"])
+def test_exact_on_long_diagonals(name):
+    series = hard_series(4000)[name]
+    assert_exact(dm.matrix_profile(series, 24), series, 24)
+
+
+def test_worker_processes_give_the_same(workers, tiling):
+    tiling(300)
+    for series in HARD.values():
+        found = dm.matrix_profile(series, 20)
+        with dask.config.set(scheduler="synchronous"):
+            xr.testing.assert_identical(found, dm.matrix_profile(series, 20))
+    assert workers.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0
+
+
+def test_exact_on_narrow_vectors(python):
+    script = """
+import daskmds as dm, hard_series, oracles
+from daskmds.profile import vectors
+for series in hard_series.hard_series().values():
+    oracles.assert_exact(dm.matrix_profile(series, 33), series, 33)
+print(vectors.LANES)
+"""
+    assert python("-c", script, NUMBA_CPU_NAME="generic").strip() == "8"
+
+
+@pytest.mark.parametrize("bad", [np.nan, 2**32 - 1, 9.97e36])
+def test_a_bad_sample_affects_only_its_windows(bad):
+    clean, spoilt = (dm.matrix_profile(x, 20) for x in (walk(600), with_values(walk(600), 200, bad)))
+    holds = np.isin(np.arange(600), range(181, 201))
+    apart = ~holds & ~holds[clean["neighbor"]] & ~holds[spoilt["neighbor"]]
+    assert apart.sum() > 500
+    xr.testing.assert_allclose(clean["distance"][apart], spoilt["distance"][apart], rtol=1e-12)
+
+
+def test_statuses():
+    series = np.r_[walk(10), np.nan, np.zeros(9), 0.001]
+    profile = dm.matrix_profile(series, 8, noise_floor=0.01)
+    expected = ["no neighbour"] * 3 + ["missing"] * 8 + ["flat"] * 3 + ["past the end"] * 7
+    assert meanings(profile["status"]).tolist() == expected
+
+
+def test_ties_go_to_the_nearest_then_the_earlier():
+    profile = dm.matrix_profile(np.arange(200) % 10, 12)
+    assert profile["neighbor"].values[:189].tolist() == [k + 10 if k < 10 else k - 10 for k in range(189)]
+    assert profile["distance"].max() == 0
+
+
+def test_agrees_with_stumpy(shared, python, tmp_path):
+    ecg = np.load(shared / "data/ecg/mitdb_106.npz")["x"][:700].astype(float)
+    np.save(tmp_path / "x.npy", ecg)
+    # Interpreted, it answers in less time than it takes to compile.
+    script = "import sys, numpy, stumpy; print(*stumpy.stump(numpy.load(sys.argv[1]), 100).P_)"
+    theirs = np.array(python("-c", script, tmp_path / "x.npy", NUMBA_DISABLE_JIT="1").split(), float)
+    np.testing.assert_allclose(dm.matrix_profile(ecg, 100)["distance"][:601], theirs, atol=1e-6)
+
+
+def test_every_kind_of_array_gives_the_same():
+    x = walk(300)
+    timed = pd.Series(x, pd.date_range("2024-01-01", periods=300, freq="10min"))
+    expected = dm.matrix_profile(x, 12)["distance"].values
+    for series in list(x), da.from_array(x, 7), xr.DataArray(x), pd.Series(x, dtype="Float64"), np.ma.array(x):
+        np.testing.assert_array_equal(dm.matrix_profile(series, 12)["distance"], expected)
+    for series in timed, dd.from_pandas(timed, 3), xr.DataArray(timed), timed.tz_localize("Asia/Tokyo"):
+        profile = dm.matrix_profile(series, "2h")
+        np.testing.assert_array_equal(profile["distance"], expected)
+        assert profile["distance"].dims == ("time",)
+
+
+@pytest.mark.parametrize(
+    ("series", "options", "cause"),
+    [
+        ([], {}, "too short"),
+        (walk(12), {}, "too short"),
+        (walk(100), {"window": 3}, "too small"),
+        (walk(100), {"window": 90}, "too large"),
+        (walk(100), {"window": 10.5}, "whole number"),
+        (walk(100), {"window": "8h"}, "no clock"),
+        (walk(100), {"window": "soon"}, "duration"),
+        (walk(100), {"exclusion": -1}, "exclusion"),
+        (walk(100), {"noise_floor": -1}, "noise_floor"),
+        (np.array(["a"] * 100), {}, "numeric"),
+        (walk(100) * 1j, {}, "real"),
+        (np.ones((100, 2)), {}, "1-D"),
+        (np.full(100, np.nan), {}, "missing"),
+        ("series.csv", {}, "read_series"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(series, options, cause, tmp_path):
+    with pytest.raises(dm.InputError, match=cause):
+        dm.matrix_profile(series, **{"window": 10} | options, store=tmp_path / "s")
+    assert not (tmp_path / "s").exists()
