@@ -1,6 +1,7 @@
 """Run a long stream of independent tasks on the active Dask scheduler, a bounded wave at a time."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -37,6 +38,18 @@ def thread_count() -> int:
     if client := active_client():
         return max(1, sum(client.nthreads().values()))
     return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def unique() -> str:
+    """For names in a graph, where hashing the data would cost more than it saves."""
+    return uuid.uuid4().hex
+
+
+def compute(*values: Any) -> Any:
+    """Compute a graph with dependencies, all at once."""
+    if client := active_client():
+        _check_versions(client)
+    return dask.compute(*values, scheduler=_scheduler(), **({"retries": _RETRIES} if client else {}))
 
 
 def task(function: Callable[..., Any], *args: Any, **options: Any) -> Delayed:

@@ -1,7 +1,5 @@
 """A profile's work: what the store knew, what the input adds, and the checkpoints on the way."""
 
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskmds import durations
-from daskmds.errors import InputError, StoreBusyError, whole_number
+from daskmds.errors import InputError, whole_number
 from daskmds.profile.matches import MOST_SAMPLES
 from daskmds.profile.plan import Search, plan
 from daskmds.profile.tiles import Rules, run_tiles
@@ -17,12 +15,12 @@ from daskmds.profile.windows import MISSING, OK, Floats, Windows, describe, resc
 from daskmds.progress import progress_bar
 from daskmds.read.grid import Gridded, mend_for_gaps, to_grid
 from daskmds.read.readings import Readings, extended, from_work, to_work
+from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Objects
 from daskmds.store.results import announce, fingerprint
 from daskmds.store.writer import Work, Writer, load_work
 
 LEAST_WINDOW = 4
-_LONGEST_PAUSE = 90.0  # seconds between checkpoints
 
 
 @dataclass
@@ -120,58 +118,27 @@ def prepare(
     return Job(series, rules, windows, search, name, False)
 
 
-class _Checkpoints:
-    """Saves about every sixteenth of the job, but never so often that saving takes 3% of the time."""
-
-    def __init__(self, job: Job, writer: Writer, pairs: float) -> None:
-        self.job, self.writer, self.pairs = job, writer, pairs
-        self.saved_at, self.cost, self.unsaved = time.monotonic(), 0.0, 0.0
-
-    def add(self, pairs: float) -> None:
-        self.unsaved += pairs
-        waited = time.monotonic() - self.saved_at
-        if waited > _LONGEST_PAUSE or (self.unsaved > self.pairs / 16 and waited > 30 * self.cost):
-            self.save()
-
-    def save(self) -> None:
-        if self.unsaved:
-            began = time.monotonic()
-            search = self.job.search
-            self.writer.save_work("matches", Work({"name": self.job.name}, {"keys": search.keys, "todo": search.todo}))
-            self.saved_at, self.unsaved = time.monotonic(), 0.0
-            self.cost = self.saved_at - began
-
-
 def complete(job: Job, writer: Writer | None, progress: bool | None) -> None:
     """Compute the tiles that are left."""
     search, pairs = job.search, job.search.pairs()
-    total, left = pairs.sum(), pairs[search.todo].sum()
-    checkpoints = _Checkpoints(job, writer, left) if writer else None
+    left = pairs[search.todo].sum()
     if writer:
         if not job.stored:
             work = to_work(job.series.readings)
             facts: dict[str, Any] = {**work.facts, "name": job.name, "rules": job.rules._asdict()}
             writer.save_work("series", Work(facts, {**work.arrays, "grid": job.series.values, **vars(search)}))
         announce(writer, "profile")
-    began, at_start = time.monotonic(), left
+
+    def save(writer: Writer) -> None:
+        writer.save_work("matches", Work({"name": job.name}, {"keys": search.keys, "todo": search.todo}))
 
     def merged(i: int, j: int) -> None:
-        nonlocal left
-        left -= pairs[i, j]
         advance(pairs[i, j])
-        if checkpoints:
-            seconds = (time.monotonic() - began) * left / (at_start - left)
-            checkpoints.writer.claim.progress = {"done": 1 - left / total, "seconds_left": round(seconds, 1)}
-            checkpoints.add(pairs[i, j])
+        checkpoints.add(pairs[i, j])
 
     floor = job.rules.noise_floor * rescaled(job.series.values)[1]
-    try:
-        with progress_bar("profile", left, progress) as advance:
-            run_tiles(job.windows.samples, job.rules._replace(noise_floor=floor), search, merged)
-    except BaseException:
-        if checkpoints:
-            with suppress(OSError, StoreBusyError):  # the first error is the one to report
-                checkpoints.save()
-        raise
-    if checkpoints:
-        checkpoints.save()
+    with (
+        progress_bar("profile", left, progress) as advance,
+        Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
+    ):
+        run_tiles(job.windows.samples, job.rules._replace(noise_floor=floor), search, merged)

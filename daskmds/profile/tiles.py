@@ -1,6 +1,5 @@
 """The tile loop: Dask blocks in, merged keys out."""
 
-import uuid
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -29,7 +28,7 @@ class Rules(NamedTuple):
 
 def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.Array:
     """Chunk k holds every sample of block k's windows, and so shares m - 1 with the next."""
-    name = f"blocks-{uuid.uuid4().hex}"
+    name = f"blocks-{tasks.unique()}"
     # Views: dask.array.overlap would copy the series, and rechunk any block shorter than a window.
     chunks = {(name, k): values[start : stop + m - 1] for k, (start, stop) in enumerate(pairwise(edges))}
     return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)

@@ -6,29 +6,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskmds.errors import InputError, listing
-from daskmds.read.cells import is_time_name, plain
+from daskmds.read.cells import FALSE, TRUE, is_time_name, plain
 from daskmds.read.numbers import CellError, to_numbers
 from daskmds.read.tables import Column, Table
 
 Time = Column | Sequence[Column] | None
 
+_ROW_NUMBER = re.compile(r"|#|index|row|no\.?|nr\.?|unnamed: \d+")
 _METER = re.compile(
     r"(^|[\W_])id$|^(meter|sensor|entity|device|channel|appliance|circuit|plug|tag|metric)([\W_]?name|id)?$"
 )
 
 
-def _rising(table: Table, column: int) -> np.ndarray | None:
+def _rising(table: Table, column: int, repeats: bool = False) -> np.ndarray | None:
     """The column's first numbers, if they run one way as a clock or a row number does."""
     try:
         numbers = to_numbers(table.sample(column))[0]
     except CellError:
         return None
     steps = np.diff(numbers[np.isfinite(numbers)])
+    steps = steps[steps != 0] if repeats else steps
     return numbers if len(steps) and max(np.mean(steps > 0), np.mean(steps < 0)) > 0.9 else None
 
 
 def _is_unix_time(table: Table, column: int) -> bool:
-    numbers = _rising(table, column)
+    numbers = _rising(table, column, repeats=True)
     return numbers is not None and any(6e8 < np.nanmedian(numbers) / 1000**k < 4e9 for k in range(4))
 
 
@@ -51,7 +53,7 @@ def time_columns(table: Table, time: Time, looks: list[str]) -> list[int]:
     ]
     clocks = [k for k, look in enumerate(looks) if look == "clock"]
     numeric = [k for k, look in enumerate(looks) if look == "number" and len(looks) > 1]
-    named = [k for k in numeric if is_time_name(table.names[k]) and not _is_switch(table, k)]
+    named = [k for k in numeric if is_time_name(table.names[k]) and not is_switch(table, k)]
     found = dated or named or [k for k in numeric[:50] if _is_unix_time(table, k)]
     timed = clocks if found and (not dated or _is_midnights(table, found[0], looks)) else []
     if len(found) > 1 or len(timed) > 1:
@@ -67,8 +69,15 @@ def time_columns(table: Table, time: Time, looks: list[str]) -> list[int]:
     return found + timed
 
 
-def _is_switch(table: Table, column: int) -> bool:
-    return {plain(cell) for cell in table.sample(column).to_pylist()} <= {"0", "1", "0.0", "1.0"}
+def is_switch(table: Table, column: int) -> bool:
+    return {plain(cell) for cell in table.sample(column).to_pylist()} <= TRUE | FALSE
+
+
+def is_counter(table: Table, column: int) -> bool:
+    """Whether a column numbers the rows."""
+    numbers = _rising(table, column)
+    named = _ROW_NUMBER.fullmatch(plain(table.names[column])) or plain(table.names[column]).endswith("id")
+    return numbers is not None and (bool(named) or len(np.unique(numbers[np.isfinite(numbers)])) > 3)
 
 
 def _is_midnights(table: Table, column: int, looks: list[str]) -> bool:
@@ -77,7 +86,7 @@ def _is_midnights(table: Table, column: int, looks: list[str]) -> bool:
 
 
 def is_row_number(table: Table, column: int) -> bool:
-    unnamed = re.fullmatch(r"|#|index|row|no\.?|nr\.?|unnamed: \d+", plain(table.names[column]))
+    unnamed = _ROW_NUMBER.fullmatch(plain(table.names[column]))
     return bool(unnamed) and _rising(table, column) is not None
 
 

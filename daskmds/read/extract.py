@@ -90,13 +90,19 @@ def _matches(cells: pa.Array, wanted: str) -> np.ndarray:
     return (exact if exact.any() else (words.str.casefold() == plain(wanted)).to_numpy(bool))[places]
 
 
+def rows_where(batch: dict[int, pa.Array], where: dict[int, str]) -> dict[int, pa.Array]:
+    if not where:
+        return batch
+    keep = pa.array(np.logical_and.reduce([_matches(batch[k], wanted) for k, wanted in where.items()]))
+    return {k: cells.filter(keep) for k, cells in batch.items()}
+
+
 def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict[str, Any]) -> Piece:
     labels = {
         table.names[k]: set(pc.unique(batch[k])[:20].drop_null().to_pylist()) for k in (*choice.meters, *choice.where)
     }
     if choice.where:
-        keep = pa.array(np.logical_and.reduce([_matches(batch[k], wanted) for k, wanted in choice.where.items()]))
-        batch = {k: cells.filter(keep) for k, cells in batch.items()}
+        batch = rows_where(batch, choice.where)
         labels |= {table.names[k]: set(pc.unique(batch[k])[:20].drop_null().to_pylist()) for k in choice.meters}
     numbers, shown = zip(*(to_numbers(batch[k], asked.get("decimal")) for k in choice.values), strict=True)
     values = np.stack(numbers)

@@ -74,8 +74,9 @@ def _kind(path: str) -> str | None:
     return _KIND_OF.get(stem.rpartition(".")[2])
 
 
-def _natural(file: File) -> list[str | int]:
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", file.path))]
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts day_2 before day_10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]{1,30})", name))], name
 
 
 def _is_data(relative: str) -> bool:
@@ -103,7 +104,7 @@ def _find(url: str) -> list[File]:
         version = " ".join(str(mark) for mark in marks if mark) if any(marks[1:]) and info["type"] == "file" else ""
         shown = name if is_local(url) else redacted(fs.unstrip_protocol(name))
         files.append(File(fs, name, shown, info.get("size") or 0, version))
-    return sorted(files, key=_natural)
+    return sorted(files, key=lambda file: natural(file.path))
 
 
 def is_paths(source: object) -> bool:
@@ -112,7 +113,7 @@ def is_paths(source: object) -> bool:
 
 
 def expand(paths: Paths) -> list[File]:
-    """Each pattern's files in natural order (day_2 before day_10), none twice."""
+    """Each pattern's files in natural order, none twice."""
     if not is_paths(paths):
         raise InputError(f"Expected a path, a glob, a folder or a list of them, not {type(paths).__name__}.")
     urls = [paths] if isinstance(paths, str | os.PathLike) else paths

@@ -1,6 +1,5 @@
 """`read_series`."""
 
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,17 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from daskmds import durations
+from daskmds import durations, tasks
 from daskmds.errors import InputError
+from daskmds.read import options
 from daskmds.read.arrays import SOURCE, as_readings
-from daskmds.read.cells import plain
 from daskmds.read.columns import Time
 from daskmds.read.extract import extract
 from daskmds.read.files import Paths, expand
 from daskmds.read.grid import to_grid
 from daskmds.read.readings import Readings, check_options, extended, from_work
 from daskmds.read.tables import Column, no_rows, open_tables
-from daskmds.read.zones import zone_named
 from daskmds.store.objects import Location, Objects
 from daskmds.store.writer import load_work
 
@@ -90,7 +88,7 @@ def read_series(
     >>> dm.read_series(pd.Series([70, 80, 2], times), every="1min", max_gap="5min").values
     array([75., 80.,  2.])
     """
-    asked = _checked(
+    asked = options.checked(
         {"column": column, "time": time, "every": every, "max_gap": max_gap, "where": where, "timezone": timezone}
         | {"cumulative": cumulative, "missing": missing, "time_format": time_format, "decimal": decimal, "carry": carry}
     )
@@ -110,46 +108,11 @@ def read_series(
     gridded = to_grid(readings)
     gridded.values.flags.writeable = False
     array = gridded.to_array()
-    name = f"series-{uuid.uuid4().hex}"
+    name = f"series-{tasks.unique()}"
     chunks = {(name, k): gridded.values[at : at + _CHUNK] for k, at in enumerate(range(0, array.size, _CHUNK))}
     array = array.copy(deep=False, data=da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=float))
     array.encoding[SOURCE] = name, array.coords.copy(), gridded.readings
     return array
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
-
-
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, each in the one form in which a store keeps it."""
-    asked = {
-        name: value.item() if isinstance(value, np.integer) and name in ("column", "time") else value
-        for name, value in options.items()
-        if value is not None
-    }
-    for name in {"every", "max_gap"} & asked.keys():
-        asked[name] = durations.spell(durations.nanoseconds(name, asked[name], zero=name == "max_gap"))
-    if "timezone" in asked:
-        asked["timezone"] = str(zone_named(str(asked["timezone"])))
-    if "where" in asked:
-        if not isinstance(asked["where"], Mapping):
-            raise InputError(
-                f"where takes columns and their values, as in {{'meter': 'fridge'}}, not {asked['where']!r}."
-            )
-        asked["where"] = {plain(name): str(value) for name, value in asked["where"].items()}
-    if "missing" in asked:
-        try:
-            asked["missing"] = sorted(float(code) for code in _listed(asked["missing"]))
-        except (TypeError, ValueError):
-            raise InputError(
-                f"missing takes numbers, not {asked['missing']!r}. Words count as missing anyway."
-            ) from None
-    if "carry" in asked:
-        asked["carry"] = _listed(asked["carry"])
-    if asked.get("decimal", ".") not in (".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {asked['decimal']!r}.")
-    return asked
 
 
 def _from_array(series: pd.Series | xr.DataArray, asked: dict[str, Any]) -> Readings:

@@ -34,6 +34,7 @@ class Stamps(NamedTuple):
     by_order: dict[str, Times]
     absolute: bool  # UTC, as against a wall clock
     zone: str | None = None
+    has_order: bool = False  # whether dates so spelt could be read in two ways
 
     @classmethod
     def sure(cls, times: Times, absolute: bool, zone: str | None = None) -> "Stamps":
@@ -200,8 +201,9 @@ def _spelt(date_cells: pa.Array, clock_cells: pa.Array) -> Stamps:
         return np.where((found[places] == NO_TIME) | (clocks == NO_TIME), NO_TIME, found[places] + clocks)
 
     if days[DAY_FIRST] == days[MONTH_FIRST]:
-        return Stamps.sure(times(fitting[DAY_FIRST]), absolute)
-    return Stamps({order: times(found) for order, found in fitting.items()}, absolute)
+        two_ways = bool(dates.str.contains(r"(?:^|\s)\d\d?[-/.] ?\d\d?[-/.]").any()) and not year_first
+        return Stamps.sure(times(fitting[DAY_FIRST]), absolute)._replace(has_order=two_ways)
+    return Stamps({order: times(found) for order, found in fitting.items()}, absolute, has_order=True)
 
 
 def date_order(fits: list[set[str]], matters: bool, time_format: str | None, known: str | None = None) -> str | None:

@@ -19,7 +19,6 @@ from daskmds.read.files import File, explained
 
 Column = str | int
 
-_PART_BYTES = 2**25
 _BATCH_CELLS = 2**24
 
 
@@ -77,10 +76,7 @@ class Table:
         if self.groups:
             each = max(1, _BATCH_CELLS // (len(self.names) * max(self.groups) or 1))
             return [range(k, min(k + each, len(self.groups))) for k in range(0, len(self.groups), each)]
-        splits = self.layout and self.layout.encoding == "utf-8" and not self.file.compression
-        if splits and self.file.size > _PART_BYTES:
-            return [range(k, min(k + _PART_BYTES, self.file.size)) for k in range(0, self.file.size, _PART_BYTES)]
-        return [None]
+        return text.spans(self.file, self.layout.encoding) if self.layout else [None]
 
     def read(self, part: range | None, columns: list[int]) -> Iterator[dict[int, pa.Array]]:
         """The given columns, a bounded batch at a time."""

@@ -22,7 +22,7 @@ from daskmds.read.files import File
 
 LONGEST_LINE = 2**22  # bytes
 MOST_COLUMNS = 120_000
-_BLOCK = 2**23
+_BLOCK, _PART_BYTES = 2**23, 2**25
 _SAMPLE_ROWS = 200
 
 
@@ -163,6 +163,17 @@ def layout_of(file: File, like: Layout | None = None, comma_is_decimal: bool = F
     return Layout(encoding, separator, quote, names, named, above.encode(), sample, padded) if sample else None
 
 
+def spans(file: File, encoding: str) -> list[range | None]:
+    """Spans of bytes that can be read alone; None is the whole file."""
+    if encoding == "utf-8" and not file.compression and file.size > _PART_BYTES:
+        return [range(k, min(k + _PART_BYTES, file.size)) for k in range(0, file.size, _PART_BYTES)]
+    return [None]
+
+
+def as_text(file: File, block: bytes) -> str:
+    return decoded(file, block)[0] if block else ""
+
+
 def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> Iterator[bytes]:
     """Whole lines as UTF-8, from byte `skip` on, or those that begin in a span of a plain file."""
     with file.open() as stream:
@@ -219,7 +230,7 @@ def parse(file: File, layout: Layout, block: bytes, columns: list[int]) -> pa.Ta
 
 def _even_rows(file: File, layout: Layout, block: bytes) -> Iterator[list[str]]:
     width = len(layout.names)
-    lines = io.StringIO(decoded(file, block)[0], newline="")
+    lines = io.StringIO(as_text(file, block), newline="")
     try:
         for row in csv.reader(lines, delimiter=layout.separator, quotechar=layout.quote, skipinitialspace=True):
             if not "".join(row).strip() or row[0].startswith("#"):

@@ -1,0 +1,53 @@
+"""Text with one basket a line. Its lines differ in length, so it is no table."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from daskmds.errors import InputError
+from daskmds.read import text
+from daskmds.read.files import File
+
+
+@dataclass
+class Baskets:
+    file: File
+    encoding: str
+    separator: str
+    skip: int  # bytes of byte-order mark and header
+    sample: list[list[str]]
+
+    def _rows(self, lines: str) -> list[list[str]]:
+        try:
+            rows = csv.reader(io.StringIO(lines, newline=""), delimiter=self.separator, skipinitialspace=True)
+            return [row for row in rows if "".join(row).strip()]
+        except csv.Error as error:
+            raise InputError(f"{self.file.name} cannot be read as baskets: {error}. Is a quote left open?") from None
+
+    def parts(self) -> list[range | None]:
+        return text.spans(self.file, self.encoding)
+
+    def read(self, part: range | None) -> pa.ChunkedArray:
+        kind = pa.list_(pa.string())
+        blocks = text.blocks(self.file, self.encoding, self.skip, part)
+        return pa.chunked_array([pa.array(self._rows(text.as_text(self.file, b)), kind) for b in blocks], kind)
+
+
+def open_baskets(file: File) -> Baskets:
+    head, encoding = text.decoded(file, text.head_of(file))
+    lines = head.splitlines(keepends=True)[:200]
+    unquoted = [re.sub('".*?"', "", line) for line in lines]
+    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
+    if separator not in head and re.fullmatch(r"[\d\s\ufeff]*", head):
+        separator = " "
+    # Exports often number the places in a basket: Item 1, Item 2.
+    numbered = lines and re.fullmatch(r'\ufeff?(?:"?(?:item|product)[ _]?\d+"?[,;|\s]*){2,}', lines[0], re.IGNORECASE)
+    above = lines[0] if numbered else "\ufeff" * head.startswith("\ufeff")
+    baskets = Baskets(file, encoding, separator, len(above.encode()), [])
+    baskets.sample = [
+        [cell.strip() for cell in row if cell.strip()] for row in baskets._rows("".join(lines)[len(above) :])
+    ]
+    return baskets

@@ -1,0 +1,45 @@
+"""When a running job saves, and what it tells `daskmds status` meanwhile."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from daskmds.errors import InputError, StoreBusyError
+from daskmds.store.writer import Writer
+
+_LONGEST_PAUSE = 90.0  # seconds
+
+
+class Checkpoints:
+    """Saves about every sixteenth of the work, but never so often that saving takes 3% of the time; and on leaving."""
+
+    def __init__(self, writer: Writer | None, work: float, save: Callable[[Writer], None], earlier: float = 0) -> None:
+        self.writer, self.work, self.earlier, self._save = writer, work, earlier, save
+        self.began = self.saved_at = time.monotonic()
+        self.cost = self.done = self.unsaved = 0.0
+
+    def add(self, work: float) -> None:
+        if not self.writer:
+            return
+        self.done, self.unsaved, now = self.done + work, self.unsaved + work, time.monotonic()
+        left = max(0.0, self.work - self.done)
+        seconds = round((now - self.began) * left / self.done, 1)
+        self.writer.claim.progress = {"done": 1 - left / (self.work + self.earlier), "seconds_left": seconds}
+        waited = now - self.saved_at
+        if waited > _LONGEST_PAUSE or (self.unsaved > self.work / 16 and waited > 30 * self.cost):
+            self.save()
+
+    def save(self) -> None:
+        if self.writer and self.unsaved:
+            began = time.monotonic()
+            self._save(self.writer)
+            self.saved_at, self.unsaved = time.monotonic(), 0.0
+            self.cost = self.saved_at - began
+
+    def __enter__(self) -> "Checkpoints":
+        return self
+
+    def __exit__(self, failure: Any, *_: Any) -> None:
+        with suppress(*((OSError, StoreBusyError, InputError) if failure else ())):  # the first error is reported
+            self.save()
