@@ -7,11 +7,14 @@ from daskmds.errors import InputError, StoreBusyError
 
 if TYPE_CHECKING:
     from daskmds.profile.dataset import matrix_profile as matrix_profile
+    from daskmds.read.records import read_records as read_records
     from daskmds.read.series import read_series as read_series
     from daskmds.salient.atlas import salient_map as salient_map
     from daskmds.salient.mds import embed as embed
     from daskmds.salient.selection import select_salient as select_salient
     from daskmds.store.results import open_result as open_result
+    from daskmds.stream.monitor import monitor as monitor
+    from daskmds.stream.tables import burt_tables as burt_tables
     from daskmds.view.pictures import plot as plot
 
 __version__ = "0.1.0"
@@ -23,6 +26,9 @@ _HOMES = {
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",
+    "read_records": "read.records",
+    "burt_tables": "stream.tables",
+    "monitor": "stream.monitor",
     "open_result": "store.results",
     "plot": "view.pictures",
 }

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike, NDArray
 
 from daskmds.variables import variable
 
@@ -39,3 +40,39 @@ def fridge_year(days: int = 365, seed: int = 0) -> xr.DataArray:
         "temperature": variable("time", kitchen.round(2), "kitchen temperature", "°C"),
     }
     return xr.DataArray(power.round(1), coords, ("time",), "power", {"long_name": "power", "units": "W"})
+
+
+def two_groups(rows: int, rng: np.random.Generator, groups: ArrayLike, memory: float = 0) -> NDArray[np.bool_]:
+    """Records in which each item follows its group's fair switch, and is flipped with probability 0.12.
+
+    A switch or a flip keeps its state from one record to the next with probability `memory`, or is drawn anew.
+    """
+
+    def draws(columns: int) -> NDArray[np.float32]:
+        fresh = rng.random((rows, columns), np.float32)
+        if not memory:
+            return fresh
+        latest = np.where(rng.random(fresh.shape) < memory, 0, np.arange(rows)[:, None])
+        return np.take_along_axis(fresh, np.maximum.accumulate(latest), 0)
+
+    groups = np.asarray(groups)
+    return (draws(groups.max() + 1) < 0.5)[:, groups] ^ (draws(len(groups)) < 0.12)
+
+
+def swapped_items(rows: int = 500, seed: int = 0) -> pd.DataFrame:
+    """The example of Iodice D'Enza and Palumbo: nine frames of 32 items in groups of 24 and 8.
+
+    The first frame is the reference and four more are like it. In the last four, 2, 4, 6 and 8 items
+    have changed groups, half of them from each.
+
+    Examples
+    --------
+    >>> swapped_items().shape
+    (4500, 32)
+    """
+    rng, frames = np.random.default_rng(seed), []
+    for swaps in 0, 0, 0, 0, 0, 1, 2, 3, 4:
+        groups = np.repeat([0, 1], [24, 8])
+        groups[:swaps], groups[24 : 24 + swaps] = 1, 0
+        frames.append(two_groups(rows, rng, groups))
+    return pd.DataFrame(np.concatenate(frames), columns=[f"item {k}" for k in range(1, 33)])

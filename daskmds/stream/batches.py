@@ -1,0 +1,147 @@
+"""A partition of records in compact form, whatever form it came in."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskmds.errors import InputError
+from daskmds.read.numbers import CellError, distinct
+from daskmds.read.stamps import DAY_FIRST, NO_TIME, Times, date_order, order_matters, to_stamps
+from daskmds.read.switches import MOST_ITEMS, to_switches
+from daskmds.stream.matrices import Dense, Indices, Matrix, Sparse, Words
+
+
+class Roles(NamedTuple):
+    """What a table's columns are for. The others are items, unless it is long or holds baskets."""
+
+    time: Any = None
+    by: Any = None
+    record: Any = None
+    item: Any = None
+    basket: Any = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    items: list[str]
+    matrix: Matrix
+    times: Times | None = None
+    groups: Indices | None = None  # each record's place in `labels`
+    labels: list[str] | None = None  # the values of the `by` column
+    ids: Words | None = None  # hashed record ids of a long table
+
+    @property
+    def rows(self) -> int:
+        return self.matrix.rows
+
+    def arrays(self) -> dict[str, Any]:
+        """The arrays with one entry a record."""
+        return {name: array for name in ("times", "groups", "ids") if (array := getattr(self, name)) is not None}
+
+    def take(self, rows: Indices) -> "Batch":
+        return replace(self, matrix=self.matrix.take(rows), **{k: v[rows] for k, v in self.arrays().items()})
+
+    def cut(self, start: int, stop: int) -> "Batch":
+        if stop - start == self.rows:
+            return self
+        arrays = {name: array[start:stop].copy() for name, array in self.arrays().items()}
+        return replace(self, matrix=self.matrix.cut(start, stop), **arrays)
+
+    def sorted_by(self, keys: Any) -> "Batch":
+        return self if (keys[1:] >= keys[:-1]).all() else self.take(np.argsort(keys, kind="stable"))
+
+
+def hashed(words: Any) -> Words:
+    return pd.util.hash_array(np.asarray(words, object), categorize=False)
+
+
+def cells_of(column: Any) -> pa.Array:
+    try:
+        cells = pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and words mixed
+        cells = pa.array(pd.Series(column).astype("string"))
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
+
+
+def coded(cells: pa.Array) -> tuple[Indices, list[str]]:
+    """Trimmed labels and each cell's place among them; -1 for an empty cell."""
+    if pa.types.is_dictionary(cells.type):
+        places, labels = coded(cells.dictionary)
+        return np.append(places, -1)[cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()], labels
+    words, found = distinct(cells)
+    places, unique = pd.factorize(words.mask(words == ""))
+    return places[found], unique.tolist()
+
+
+def filled(column: Any, name: object, role: str) -> tuple[Indices, list[str]]:
+    places, labels = coded(cells_of(column))
+    if (places < 0).any():
+        raise InputError(f"Column {str(name)!r}, given as {role}, has empty cells. Fill them, or drop those rows.")
+    return places, labels
+
+
+def times_of(column: Any, name: object) -> Times:
+    try:
+        stamps = to_stamps([cells_of(column)], str(name))
+        times = stamps.by_order[date_order([set(stamps.by_order)], order_matters(stamps), None) or DAY_FIRST]
+    except CellError as error:
+        raise InputError(f"{str(error.cell)!r} in column {str(name)!r} {error.fault}.") from None
+    if (times == NO_TIME).any():
+        raise InputError(f"Column {str(name)!r} has cells that are no times. Mend them, or drop those rows.")
+    return times
+
+
+def marks(table: pd.DataFrame, roles: Roles) -> dict[str, Any]:
+    """The times and groups of a table's rows."""
+    found: dict[str, Any] = {}
+    if roles.time is not None:
+        found["times"] = times_of(table[roles.time] if roles.time in table else table.index, roles.time)
+    if roles.by is not None:
+        found["groups"], found["labels"] = filled(table[roles.by], roles.by, "by")
+    return found
+
+
+def baskets(records: Any, cells: pa.Array, rows: int) -> tuple[list[str], Sparse]:
+    """From pairs of record and item."""
+    entries, items = coded(cells)
+    if len(items) > MOST_ITEMS:
+        raise InputError(f"There are over {MOST_ITEMS:,} different items, which is the limit. Is it the right column?")
+    kept = entries >= 0
+    return items, Sparse.of(records[kept], entries[kept], rows, len(items))
+
+
+def _switches(table: pd.DataFrame) -> Any:
+    kinds = set(table.dtypes)
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds) and len(kinds) == 1:
+        cells = table.to_numpy()
+        if cells.dtype == bool:
+            return cells
+        if np.count_nonzero(ones := cells == 1) == np.count_nonzero(cells):
+            return ones
+    try:
+        return np.stack([to_switches(cells_of(column), str(name)) for name, column in table.items()]).T
+    except CellError as error:
+        raise InputError(f"{str(error.cell)!r} {error.fault}. Convert it, or leave that column out.") from None
+
+
+def from_table(table: pd.DataFrame, roles: Roles) -> Batch:
+    """From a wide table, or one with a column of baskets."""
+    if roles.basket is not None:
+        lists = cells_of(table[roles.basket])
+        items, matrix = baskets(pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists), len(table))
+        return Batch(items, matrix, **marks(table, roles))
+    aside = [name for name in roles if name is not None and name in table]
+    cells = table.drop(columns=aside) if aside else table
+    return Batch([str(name).strip() for name in cells.columns], Dense.of(_switches(cells)), **marks(table, roles))
+
+
+def from_sparse(matrix: Any, start: int, stop: int, items: list[str]) -> Batch:
+    """From some rows of a CSR matrix that holds only ones."""
+    starts = matrix.indptr[start : stop + 1].astype(np.int64)
+    entries = matrix.indices[starts[0] : starts[-1]].astype(np.int32, copy=False)
+    return Batch(items, Sparse(starts - starts[0], entries, len(items)))

@@ -1,0 +1,164 @@
+"""From any kind of records to Dask tasks that each give one batch."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+from dask.delayed import Delayed
+
+from daskmds import tasks
+from daskmds.errors import InputError, listing
+from daskmds.read.cells import plain
+from daskmds.read.files import is_paths
+from daskmds.read.records import plan_of
+from daskmds.read.switches import MOST_ITEMS
+from daskmds.read.zones import NO_ZONE
+from daskmds.stream import long
+from daskmds.stream.batches import Roles, from_sparse, from_table
+
+_CELLS, _ENTRIES = 2**24, 2**20  # in a partition of a table, and of a sparse matrix, in memory
+_INDEX = "(index)"
+
+
+@dataclass
+class Source:
+    batches: list[Delayed]
+    form: str  # wide, long or baskets
+    roles: Roles = field(default_factory=Roles)
+    zone: str = NO_ZONE
+    owners: list[str] = field(default_factory=list)  # each batch's file
+    versions: dict[str, str] = field(default_factory=dict)  # of those files
+    unchanged: set[str] = field(default_factory=set)  # the files that were skipped
+    date_order: str | None = None
+
+
+def _find(table: Any, name: Any, option: str) -> Any:
+    if name is None:
+        return None
+    found = [column for column in table.columns if column == name] or [
+        column for column in table.columns if plain(column) == plain(name)
+    ]
+    if not found:
+        raise InputError(
+            f"The records have no column {name!r} (given as {option}). They have {listing(table.columns)}."
+        )
+    return found[0]
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return pa.types.is_list(column.dtype.pyarrow_dtype) or pa.types.is_large_list(column.dtype.pyarrow_dtype)
+    return column.dtype == object and len(column) > 0 and isinstance(column.iloc[0], list | tuple | np.ndarray)
+
+
+def _roles(table: pd.DataFrame, asked: Roles) -> Roles:
+    """Judged on a table, or on the empty one that Dask keeps as a sample."""
+    if twice := [name for name, count in Counter(str(name).strip() for name in table.columns).items() if count > 1]:
+        raise InputError(f"Several columns are named {listing(twice)}. Give each item a name of its own.")
+    if len(table.columns) > MOST_ITEMS + 2:
+        raise InputError(f"The records have {len(table.columns):,} columns, and the limit is {MOST_ITEMS:,} items.")
+    by, record, item = (_find(table, getattr(asked, option), option) for option in ("by", "record", "item"))
+    kinds = table.dtypes.to_dict()
+    if record is None and item is None and "record" in kinds and "item" in kinds and kinds["item"].kind != "b":
+        record, item = "record", "item"
+    if item is not None and record is None:
+        raise InputError("A long table needs both record and item. Name the column of record ids.")
+    clocks = [name for name, kind in kinds.items() if kind.kind == "M"]
+    if asked.time is None:
+        if len(clocks) > 1 and not (by in clocks and len(clocks) == 2):
+            raise InputError(f"The records have several time columns: {listing(clocks)}. Choose with time.")
+        time = next((name for name in clocks if name != by), _INDEX if table.index.dtype.kind == "M" else None)
+    else:
+        time = _INDEX if asked.time == table.index.name else _find(table, asked.time, "time")
+    others = [name for name in kinds if name not in (time, by, record)]
+    if not others:
+        raise InputError("The records have no column of items. Pass a table with one column an item.")
+    basket = others[0] if len(others) == 1 and _holds_lists(table[others[0]]) else None
+    return Roles(time, by, record, item, basket)
+
+
+def _of_table(table: Any, asked: Roles, ordered: bool) -> Source:
+    lazy = not isinstance(table, pd.DataFrame)
+    sample = table._meta if lazy else table
+    roles = _roles(sample, asked)
+    clock = None if roles.time is None else sample.index if roles.time == _INDEX else sample[roles.time]
+    zone = getattr(getattr(clock, "dtype", None), "tz", None)
+    if roles.item is not None and lazy and table.npartitions > 1:
+        batches = long.shuffled(table, roles, ordered)
+    elif lazy:
+        convert = from_table if roles.item is None else long.from_long
+        batches = [dask.delayed(convert)(part, roles) for part in table.to_delayed()]
+    elif roles.item is not None:
+        batches = [tasks.task(long.from_long, table, roles)]
+    else:
+        step = 64 * max(64, _CELLS // 64 // max(table.shape[1], 16))
+        batches = [tasks.task(from_table, table.iloc[at : at + step], roles) for at in range(0, len(table), step)]
+    form = "long" if roles.item is not None else "wide" if roles.basket is None else "baskets"
+    return Source(batches, form, roles, NO_ZONE if zone is None else str(zone))
+
+
+def _of_sparse(matrix: Any) -> Source:
+    if matrix.ndim != 2 or matrix.shape[1] > MOST_ITEMS:
+        raise InputError(f"Records must be 2-D with at most {MOST_ITEMS:,} items, but have shape {matrix.shape}.")
+    matrix = matrix.tocsr()
+    if not (matrix.has_canonical_format and (matrix.data == 1).all()):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        for odd in np.flatnonzero(matrix.data != 1)[:1]:
+            raise InputError(f"Column {matrix.indices[odd]} holds {matrix.data[odd]}. Records hold only 0 and 1.")
+    items = [str(k) for k in range(matrix.shape[1])]
+    # A partition costs a table of its own, so wide ones get more entries.
+    parts = 1 + matrix.nnz // max(_ENTRIES, 2 * min(len(items), 2000) ** 2)
+    edges = np.linspace(0, matrix.shape[0], parts + 1).astype(int).tolist()
+    return Source([tasks.task(from_sparse, matrix, *edges[k : k + 2], items) for k in range(parts)], "wide")
+
+
+def _as_table(records: Any, asked: Roles) -> Any:
+    if isinstance(records, xr.DataArray) and records.ndim == 2:
+        if records[records.dims[1]].dtype.kind == "M":
+            records = records.T
+        table = _as_table(records.data, asked)
+        table.columns = [str(name) for name in records[records.dims[1]].values]
+        along = {name: coord for name, coord in records.coords.items() if coord.dims == records.dims[:1]}
+        wanted = {str(k): v for k, v in along.items() if v.dtype.kind == "M" or k in (asked.time, asked.by)}
+        if isinstance(table, pd.DataFrame):
+            return table.assign(**{name: coord.to_index() for name, coord in wanted.items()})
+        chunks = dict(zip(records.dims[:1], records.chunks or (), strict=False))
+        return table.assign(
+            **{name: coord.variable.to_base_variable().chunk(chunks).data for name, coord in wanted.items()}
+        )
+    if isinstance(records, list | tuple):
+        records = np.array(records, object)
+    if getattr(records, "ndim", None) != 2:
+        raise InputError(
+            "Records must be a 2-D table or array, one row a record and one column an item, "
+            f"not {type(records).__name__} of shape {getattr(records, 'shape', ())}."
+        )
+    if dask.is_dask_collection(records):
+        return records.rechunk({1: -1}).to_dask_dataframe()
+    return pd.DataFrame(records, copy=False)
+
+
+def source_of(records: Any, asked: Roles, ordered: bool, known: Mapping[str, str] | None = None) -> Source:
+    """Files whose version is `known` are not read. `ordered` keeps a long table's records in input order."""
+    if is_paths(records):
+        raise InputError("Records must be a table or an array, not text. To read files, pass read_records(path).")
+    if hasattr(records, "tocsr"):
+        if any(asked):
+            raise InputError("A sparse matrix has no named columns. Give frame as a count of rows, and nothing else.")
+        return _of_sparse(records)
+    if plan := plan_of(records):
+        everything, plan = plan.versions(), plan.with_by(asked.by).without(known or {})
+        source = _of_table(plan.frame(), Roles(by=plan.by_name), ordered)
+        source.owners, source.versions, source.date_order = plan.owners(), plan.versions(), plan.date_order
+        source.unchanged = everything.keys() - source.versions.keys()
+        return source
+    is_table = isinstance(records, pd.DataFrame) or (hasattr(records, "_meta") and hasattr(records, "iloc"))
+    return _of_table(records if is_table and records.ndim == 2 else _as_table(records, asked), asked, ordered)
