@@ -53,3 +53,24 @@ def test_every_option_has_help():
 
 def test_help_loads_no_scientific_library(python):
     assert python("-c", "import sys, daskmds.cli; print('numpy' in sys.modules)").strip() == "False"
+
+
+def test_monitor_names_the_changes_and_fails_on_them_once(cli):
+    table = simulate.swapped_items().rename(columns={"item 1": r"$\oops$"})
+    command = "monitor", "*.csv", "--frame", 500, "--reference", 1, "--store", "s.zarr", "--fail-on-change"
+    table[:2500].to_csv("1.csv", index=False)
+    assert "Changed: 0 of 4" in cli(*command).stdout
+    table[2500:2600].to_csv("2.csv", index=False)
+    assert "Still filling: 1" in cli(*command, status=4).stdout
+    table[2600:3000].to_csv("3.csv", index=False)
+    assert "frame 5: a change begins" in cli(*command, status=3).stdout
+    last = json.loads(cli(*command, "--json").stdout)["frames"][-1]
+    assert (last["items"], last["onset"], last["new"]) == ([r"$\oops$", "item 25"], True, False)
+    cli("report", "s.zarr", "--out", "a.png")
+
+
+def test_the_bakery(cli, shared):
+    options = "--record Transaction --item Item --frame 7D --reference 4".split()
+    lines = cli("monitor", shared / "data/binary/bakery.csv", *options).stdout.splitlines()
+    assert "Toast" in next(line for line in lines if line.startswith("2016-12-04"))
+    assert "Baguette" in next(line for line in lines if line.startswith("2017-01-29"))

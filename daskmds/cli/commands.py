@@ -65,10 +65,23 @@ def salient_map(**given: Any) -> None:
 
 
 @main.command()
+@options.job
+@options.records
+@options.stream
+def monitor(**given: Any) -> None:
+    """Watch binary records frame by frame, and name what changes.
+
+    INPUT is files, folders, globs or URLs.
+    """
+    _do("monitor", **given)
+
+
+@main.command()
 @click.argument("store")
 @click.option("--out", required=True, multiple=True, metavar="FILE", help="A .png, .svg or .pdf. May be repeated.")
 @click.option("--color", help="family, time, season, hour, weekday or a carried column.")
 @click.option("--group", type=click.Choice(["salient", "stream", "profile"]), help="Which of the store's results.")
+@click.option("--view", help="One figure of a stream: map, dendrogram, mosaic, trajectories or timeline.")
 def report(**given: Any) -> None:
     """Draw the result in a store."""
     _do("report", **given)

@@ -54,14 +54,23 @@ def salient_map(**given: Any) -> Summary:
     return summaries.of_map(_analyse(dm.salient_map, **given))
 
 
-def report(store: str, out: Sequence[str], color: str | None = None, group: str | None = None) -> Summary:
+def monitor(input: Sequence[str], store: str | None = None, fail_on_change: bool = False, **given: Any) -> Summary:
+    reading, rest = _split(dm.read_records, given)
+    with writing(store) as writer:
+        records = dm.read_records(list(input), store=store, **reading)
+        return summaries.of_stream(dm.monitor(records, store=writer, by=given.get("by"), **rest), fail_on_change)
+
+
+def report(
+    store: str, out: Sequence[str], color: str | None = None, group: str | None = None, view: str | None = None
+) -> Summary:
     from daskmds.view.files import save
 
     objects = Objects(store)
     group = group or next((name for name in ("salient", "stream") if name in attributes(objects)), "profile")
     result = load(objects, group)
     for path in out:
-        save(result, path, color)
+        save(result, path, color, view)
     return Summary([f"Wrote {redacted(path)}." for path in out], {})
 
 
@@ -72,4 +81,8 @@ def demo(out: str) -> Summary:
     fridge = simulate.fridge_year()[::2]
     atlas = dm.salient_map(fridge, "6h", store, revise=True, progress=True)
     lines = ["A simulated year of a fridge:", *summaries.of_map(atlas).lines]
-    return Summary(lines + report(store, [str(Path(out, "fridge.png"))], "season").lines, {})
+    lines += report(store, [str(Path(out, "fridge.png"))], "season").lines
+    store = str(Path(out, "stream.zarr"))
+    result = dm.monitor(simulate.swapped_items(), 500, 1, store=store, revise=True)
+    lines += ["", "A simulated binary stream, in which items change groups:", *summaries.of_stream(result).lines]
+    return Summary(lines + report(store, [str(Path(out, "stream.png"))]).lines, {})

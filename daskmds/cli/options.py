@@ -1,5 +1,6 @@
 """The options that commands share. Each carries its Python name; unset, the Python default applies."""
 
+import csv
 from collections.abc import Callable
 from typing import Any
 
@@ -68,4 +69,39 @@ selection = _together(
     option("--candidates", type=int, help="Candidates a round in the paper's method. [default: 10]"),
     option("--discords", type=int, help="Also map this many of the most unusual windows. [default: 0]"),
     option("--components", type=int, help="Axes of the map. [default: 2]"),
+)
+
+
+def _names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for row in csv.reader(texts) for name in row or [""])
+
+
+def _list(name: str, metavar: str, help: str) -> Decorator:
+    return option(name, metavar=f"{metavar},...", multiple=True, callback=_names, help=help)
+
+
+records = _together(
+    option("--record", metavar="COLUMN", help="The record ids of a long table."),
+    option("--item", metavar="COLUMN", help="The items of a long table."),
+    _list("--columns", "COLUMN", "The items of a wide table; 0-19 is a range of positions. [default: all]"),
+    _list("--ignore", "COLUMN", "Columns of a wide table that are no items."),
+    _list("--present", "VALUE", "Further values that count as yes."),
+    _list("--absent", "VALUE", "Further values that count as no; '' is the empty cell."),
+    option("--form", type=click.Choice(["wide", "long", "baskets"]), help="Where the files do not show it."),
+    table,
+)
+
+stream = _together(
+    option("--frame", metavar="LENGTH", help="A count of records, or a duration such as 1D."),
+    option("--by", metavar="COLUMN", help="In place of --frame: a column whose values are the frames."),
+    option("--reference", type=int, help="The first so many frames are the reference. [default: 28]"),
+    option("--refresh", type=int, help="Renew the reference after so many frames. [default: never]"),
+    option("--components", type=int, help="Axes of the map. [default: 4]"),
+    option("--clusters", type=int, help="Groups of items. [default: chosen from the data]"),
+    option("--max-items", type=int, help="Fit this many of the most frequent items. [default: 1000]"),
+    option("--block", metavar="LENGTH", help="Records that the test keeps together. [default: chosen from the data]"),
+    option("--alpha", type=float, help="Level of the change test. [default: 0.05]"),
+    option("--min-effect", type=float, help="The least change that counts. [default: 0.1]"),
+    option("--seed", type=int, help="Seed of the permutations. [default: 0]"),
+    flag("--fail-on-change", "Exit with 3 if a change begins in the frames just processed, 4 if they are untested."),
 )

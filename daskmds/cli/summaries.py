@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from daskmds.cli.exits import CHANGED, UNTESTED
+from daskmds.errors import listing
+from daskmds.variables import meanings
 from daskmds.view import words
 
 
@@ -48,3 +51,32 @@ def of_map(atlas: xr.Dataset) -> Summary:
     ]
     facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": families}
     return Summary([*_reading(atlas, atlas.attrs["samples"]), words.picked(atlas)], facts)
+
+
+def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
+    names, states, items = words.frame_names(result), meanings(result["status"]), result["item"].values
+    new, onset, moved = result.encoding["processed"], result["onset"].values, result["moved"].values
+    rows, p_values = result["rows"].values.tolist(), result["p_value"].values.tolist()
+    sentences = words.findings(result).groupby("frame")["sentence"].agg(list)
+    frames = [
+        {"frame": name, "rows": rows[k], "status": str(states[k]), "new": bool(new[k])}
+        | {"p_value": None if np.isnan(p_values[k]) else p_values[k], "changed": bool(moved[k].any())}
+        | {"onset": bool(onset[k]), "items": items[moved[k]].tolist(), "findings": sentences.get(k, [])}
+        for k, name in enumerate(names)
+    ]
+    lines = [words.watched(result)] + [f"Processed in this run: {words.counted(new.sum(), 'frame')}."] * (not new.all())
+    for k in np.flatnonzero(moved.any(1) | (states == "too little data")):
+        what = "a change begins" if onset[k] else "still changed" if moved[k].any() else "too little data to test"
+        lines.append(
+            f"{names[k]}: {what}" + f" (p = {p_values[k]:.2g}): {listing(items[moved[k]])}" * int(moved[k].any())
+        )
+    fitted = meanings(result["item_status"])[-1]
+    for kind, why in ("constant", "always on"), ("absent", "never on"), ("rare", "beyond max_items"):
+        if len(aside := [*items[fitted == kind], *(result["left_out"].values if kind == "rare" else ())]):
+            lines.append(f"Left out of the fit, as {why} in the reference: {listing(aside, 6)}.")
+    status = 0
+    if (new & onset & ~result.encoding["alarmed"]).any():
+        status = CHANGED
+    elif new.any() and ("too little data" in states[new] or "tested" not in states[new]):
+        status = UNTESTED
+    return Summary(lines, {**result.attrs, "frames": frames}, status * fail_on_change)

@@ -12,7 +12,7 @@ from daskmds.store.objects import filesystem
 _PICTURES = ("png", "svg", "pdf")
 
 
-def save(result: xr.Dataset, path: str | os.PathLike[str], color: Any = None) -> None:
+def save(result: xr.Dataset, path: str | os.PathLike[str], color: Any = None, view: str | None = None) -> None:
     fs, name = filesystem(os.fspath(path))
     ending = name.rpartition(".")[2].lower()
     if ending not in _PICTURES:
@@ -22,5 +22,5 @@ def save(result: xr.Dataset, path: str | os.PathLike[str], color: Any = None) ->
     from daskmds.view.pictures import draw
 
     content = io.BytesIO()  # drawn first, so that a failure leaves an earlier file whole
-    draw(Figure(), result, color).savefig(content, format=ending, dpi=130)
+    draw(Figure(), result, color, view).savefig(content, format=ending, dpi=130)
     fs.pipe_file(name, content.getvalue())

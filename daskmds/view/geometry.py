@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from daskmds.stream.mca import ward
+
 
 def plane(positions: Any) -> Any:
     """The first two axes; a map with one lies along a line."""
@@ -26,3 +28,22 @@ def spread_out(points: Any, count: int) -> list[int]:
         reach = np.linalg.norm(points - points[chosen[-1]], axis=1)
         apart = np.minimum(apart, reach) if chosen[1:] else reach
     return chosen
+
+
+def item_points(result: Any) -> tuple[Any, Any]:
+    """Where items are when present: by epoch in the references, and by frame."""
+    return plane(result["reference_position"].values[:, :, 1]), plane(result["position"].values[:, :, 1])
+
+
+def tree(result: Any, epoch: int) -> tuple[Any, Any, Any]:
+    """Ward's dendrogram: the items in the order of its leaves, and each link's places and heights."""
+    from scipy.cluster.hierarchy import leaves_list
+
+    active = np.flatnonzero(result["cluster"].values[epoch] >= 0)
+    links = ward(result["reference_position"].values[epoch, active, 1])
+    leaves, sides = leaves_list(links), links[:, [0, 0, 1, 1]].astype(int)
+    # SciPy's own layout recurses, and a chain of a thousand items is too deep for that.
+    places, heights = np.argsort(leaves).astype(float).tolist(), np.append(np.zeros(len(active)), links[:, 2])
+    for left, right in sides[:, 1:3]:
+        places.append((places[left] + places[right]) / 2)
+    return active[leaves], np.array(places)[sides], np.where([1, 0, 0, 1], heights[sides], links[:, 2:3])

@@ -6,14 +6,16 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from daskmds.errors import InputError
-from daskmds.view import salient_picture
+from daskmds.view import salient_picture, stream_picture
 
 
-def draw(figure: Figure, result: xr.Dataset, color: Any = None) -> Figure:
+def draw(figure: Figure, result: xr.Dataset, color: Any = None, view: str | None = None) -> Figure:
     figure.set_layout_engine("constrained")
     names = result.data_vars if isinstance(result, xr.Dataset) else ()
     if "shape" in names and "position" in names:
         salient_picture.draw_map(figure, result, color)
+    elif "moved" in names:
+        stream_picture.draw_stream(figure, result, view)
     elif "neighbor" in names:
         salient_picture.draw_profile(figure, result)
     else:
@@ -21,16 +23,18 @@ def draw(figure: Figure, result: xr.Dataset, color: Any = None) -> Figure:
     return figure
 
 
-def plot(result: xr.Dataset, color: Any = None) -> Figure:
+def plot(result: xr.Dataset, color: Any = None, view: str | None = None) -> Figure:
     """Draw a result.
 
     Parameters
     ----------
     result : xarray.Dataset
-        A salient map or a profile.
+        A salient map, a profile, or what `monitor` returned.
     color : str or array-like, optional
         For a salient map: ``"family"``, ``"time"``, ``"season"``, ``"hour"``, ``"weekday"``, the name of a carried
         column, or values: one a pick, one a sample, or a Series or DataArray with a time axis of its own.
+    view : {"map", "dendrogram", "mosaic", "trajectories", "timeline"}, optional
+        For a stream: one figure in place of all five.
 
     Returns
     -------
@@ -47,4 +51,4 @@ def plot(result: xr.Dataset, color: Any = None) -> Figure:
     figure = pyplot.figure()
     if "inline" in pyplot.get_backend():  # a notebook shows the returned figure, and would show it twice
         pyplot.close(figure)
-    return draw(figure, result, color)
+    return draw(figure, result, color, view)

@@ -1,5 +1,6 @@
 """What pictures, pages and summaries say about a result."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from daskmds import durations
+from daskmds.variables import meanings
+from daskmds.view.colours import clock
+
+UNTESTED = ("too little data", "still filling")
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:
@@ -47,3 +52,42 @@ def picked(atlas: xr.Dataset) -> str:
 
 def axis(k: int, shares: Any, of: str) -> str:
     return f"axis {k + 1} ({shares[k]:.0%} of {of})" if k < len(shares) and np.isfinite(shares[k]) else f"axis {k + 1}"
+
+
+def frame_names(result: xr.Dataset) -> list[str]:
+    frames = result["frame"].values
+    if frames.dtype.kind != "M":
+        return [f"{result.attrs.get('by', 'frame')} {frame}" for frame in frames]
+    local = pd.DatetimeIndex(clock(result, frames)[0])
+    if (local == local.normalize()).all():
+        return local.strftime("%Y-%m-%d").tolist()
+    return local.strftime("%Y-%m-%d %H:%M" if (local == local.floor("min")).all() else "%Y-%m-%d %X").tolist()
+
+
+def watched(result: xr.Dataset) -> str:
+    names, states = frame_names(result), Counter(meanings(result["status"]).tolist())
+    last = names[result.attrs["reference"] - 1]
+    reference = last if last == names[0] else f"{names[0]} to {last}"
+    untested = "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
+    return (
+        f"{counted(int(result['rows'].sum()), 'record')} of {counted(result.sizes['item'], 'item')}; the "
+        f"{'first ' * ('refresh' in result.attrs)}reference is {reference}. Changed: {int(result['changed'].sum())} "
+        f"of {counted(states['tested'], 'frame')} tested.{untested}"
+    )
+
+
+def findings(result: xr.Dataset) -> pd.DataFrame:
+    """What changed, a row for each item and partner, with a sentence."""
+    table = pd.DataFrame(
+        {name: result[f"finding_{name}"].values for name in ("frame", "item", "partner", "before", "after")}
+    )
+    items = result["item"].values
+
+    def sentence(item: int, partner: int, before: float, after: float) -> str:
+        if partner < 0:
+            verb = "is new:" if before == 0 else "is gone:" if after == 0 else "is always on:" if after == 1 else "is"
+            return f"{items[item]} {verb} in {after:.1%} of records, from {before:.1%}"
+        verb = "more" if after > before else "less"
+        return f"{items[item]} goes {verb} with {items[partner]}: correlation {after:.2f}, from {before:.2f}"
+
+    return table.assign(sentence=[sentence(*row[1:]) for row in table.itertuples(index=False)])
