@@ -25,7 +25,7 @@ def test_equals_classical_mds(shape):
     np.testing.assert_allclose(placed["variance_share"], values[:-4:-1] / values.sum())
 
 
-@pytest.mark.parametrize("method", ["paper"])
+@pytest.mark.parametrize("method", ["paper", "families"])
 def test_no_pattern_is_an_empty_result_that_explains_itself(method, tmp_path):
     atlas = dm.salient_map(np.zeros(300), 20, tmp_path / "s", method=method)
     assert atlas["position"].shape == (0, 2)

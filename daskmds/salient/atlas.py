@@ -19,7 +19,7 @@ def salient_map(
     window: Length,
     store: Location | None = None,
     *,
-    method: str = "paper",
+    method: str = "families",
     bits: int = 5,
     candidates: int = 10,
     discords: int = 0,

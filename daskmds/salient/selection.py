@@ -7,11 +7,12 @@ import xarray as xr
 
 from daskmds.errors import InputError, whole_number
 from daskmds.profile.windows import OK, describe, rescaled
+from daskmds.salient.families import select_families
 from daskmds.salient.paper import select_paper
 from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile
 from daskmds.variables import flags, variable
 
-METHODS = ("paper",)
+METHODS = ("families", "paper")
 
 
 def checked_options(method: str, bits: int, candidates: int, discords: int) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def checked_options(method: str, bits: int, candidates: int, discords: int) -> d
 
 
 def select_salient(
-    profile: xr.Dataset, method: str = "paper", bits: int = 5, candidates: int = 10, *, discords: int = 0
+    profile: xr.Dataset, method: str = "families", bits: int = 5, candidates: int = 10, *, discords: int = 0
 ) -> xr.Dataset:
     """Pick the subsequences that help to compress the series.
 
@@ -31,8 +32,9 @@ def select_salient(
     ----------
     profile : xarray.Dataset
         What `matrix_profile` returned or stored.
-    method : {"paper"}
-        The selection of Yeh, Van Herle and Keogh.
+    method : {"families", "paper"}
+        Families of windows that share a shape and a phase, with nothing to tune; or the selection of Yeh,
+        Van Herle and Keogh.
     bits, candidates : int
         For the paper's method: the depth of discretised windows, and the candidates in each round.
     discords : int
@@ -50,8 +52,8 @@ def select_salient(
     >>> for start in 500, 1500, 2500:
     ...     series[start : start + 100] += 30 * np.sin(np.arange(100) ** 2 / 300)
     >>> salient = dm.select_salient(dm.matrix_profile(series, 100))
-    >>> salient["shape"].sizes["lag"]
-    100
+    >>> salient["family_size"].values
+    array([3])
     """
     options = checked_options(method, bits, candidates, discords)
     if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
@@ -63,7 +65,9 @@ def select_salient(
     if count < 1 or neighbor.max() >= count or profile["neighbor"].values[count:].max(initial=-1) >= 0:
         raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
     source = Profile(m, describe(values, m, profile.attrs["noise_floor"] * factor), distance, neighbor)
-    picks = select_paper(source, options["bits"], options["candidates"])
+    picks = (
+        select_paper(source, options["bits"], options["candidates"]) if method == "paper" else select_families(source)
+    )
     picks = _with_discords(source, _by_saving(picks), options["discords"])
     return _assemble(profile, source, picks, factor).assign_attrs(options)
 
