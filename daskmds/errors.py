@@ -1,7 +1,8 @@
 """The errors that users are meant to read, and the checks and wording that they share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from numbers import Integral
 
 
@@ -33,3 +34,11 @@ def redacted(text: object) -> str:
     """The text without the passwords and signed queries of any URL in it."""
     without_login = re.sub(r"(?<=://)[^/\s:@]*:[^\s@]*@", "", str(text))
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", without_login)
+
+
+def refuse_unknown(keys: Iterable[str], known: Sequence[str], table: str) -> None:
+    for key in keys:
+        if key not in known:
+            close = get_close_matches(key, known, 1)
+            mend = f"Did you mean {close[0]!r}?" if close else f"It takes {listing(known, 40)}."
+            raise InputError(f"{key!r} is not known in {table}. {mend}")

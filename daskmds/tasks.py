@@ -2,7 +2,9 @@
 
 import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -49,7 +51,9 @@ def compute(*values: Any) -> Any:
     """Compute a graph with dependencies, all at once."""
     if client := active_client():
         _check_versions(client)
-    return dask.compute(*values, scheduler=_scheduler(), **({"retries": _RETRIES} if client else {}))
+        with _cluster_errors():
+            return client.gather(client.compute(list(values), retries=_RETRIES))
+    return dask.compute(*values, scheduler=_scheduler())
 
 
 def task(function: Callable[..., Any], *args: Any, **options: Any) -> Delayed:
@@ -60,7 +64,8 @@ def task(function: Callable[..., Any], *args: Any, **options: Any) -> Delayed:
 def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], depth: int = 16) -> None:
     """Call `done(label, result)` on this thread as each task ends. A thread has `depth` tasks in a local wave."""
     if client := active_client():
-        return _run_on_cluster(client, iter(tasks), done)
+        with _cluster_errors():
+            return _run_on_cluster(client, iter(tasks), done)
     pending, get = iter(tasks), _scheduler()
     while wave := list(islice(pending, depth * thread_count())):
         _run_wave(get, wave, done)
@@ -93,6 +98,18 @@ def _run_wave(get: Any, wave: list[tuple[Label, Delayed]], done: Callable[[Label
     results = get(graph, keys, callbacks=[*Callback.active, (None, None, None, finished, None)])
     for key, result in zip(keys, results, strict=True):  # a scheduler of the user's may ignore callbacks
         finished(key, result)
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        # A task carries its data, so that a lost worker loses nothing that Dask cannot send again.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            yield
+    except (KilledWorker, CancelledError) as error:
+        raise ConnectionError(f"The cluster lost a task: {error}") from None
 
 
 def _run_on_cluster(client: Any, pending: Any, done: Callable[[Any, Any], None]) -> None:
@@ -131,6 +148,7 @@ def _check_versions(client: Any) -> None:
             return "none"
         return daskmds.__version__
 
+    client.wait_for_workers(1)
     for worker, theirs in client.run(version, on_error="ignore").items():
         if theirs != version():
             raise InputError(

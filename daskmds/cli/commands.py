@@ -1,6 +1,7 @@
 """The commands: their names, their help, and what they print."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -21,59 +22,63 @@ def main() -> None:
     """Readable maps of long telemetry."""
 
 
-def _do(job: str, as_json: bool = False, **given: Any) -> None:
-    from daskmds.cli import jobs
+def _do(job: str, as_json: bool = False, **given: Any) -> int:
+    from daskmds.cli import clusters, jobs
 
     given = {name: value for name, value in given.items() if value is not None and value not in ((), {})}
     if given.pop("no_time", False):
         given["time"] = False
-    with jobs.joined(given.pop("scheduler", None)):
+    with clusters.joined(given.pop("scheduler", None)):
         summary = getattr(jobs, job)(**given)
     click.echo(json.dumps(summary.facts, indent=1, allow_nan=False) if as_json else "\n".join(summary.lines))
-    if summary.status:
-        raise click.exceptions.Exit(summary.status)
+    return summary.status
+
+
+@main.result_callback()
+def _exit(status: int) -> None:
+    raise click.exceptions.Exit(status)
 
 
 @main.command()
 @click.option("--out", default="daskmds-demo", show_default=True, metavar="FOLDER", help="Where to write.")
-def demo(**given: Any) -> None:
+def demo(**given: Any) -> int:
     """Run the analyses on simulated data, and draw them."""
-    _do("demo", **given)
+    return _do("demo", **given)
 
 
 @main.command()
 @options.job
 @options.series
-def profile(**given: Any) -> None:
+def profile(**given: Any) -> int:
     """Compute the matrix profile of a series.
 
     INPUT is files, folders, globs or URLs.
     """
-    _do("profile", **given)
+    return _do("profile", **given)
 
 
 @main.command("map")
 @options.job
 @options.series
 @options.selection
-def salient_map(**given: Any) -> None:
+def salient_map(**given: Any) -> int:
     """Find the recurring patterns of a series, and map them.
 
     INPUT is files, folders, globs or URLs.
     """
-    _do("salient_map", **given)
+    return _do("salient_map", **given)
 
 
 @main.command()
 @options.job
 @options.records
 @options.stream
-def monitor(**given: Any) -> None:
+def monitor(**given: Any) -> int:
     """Watch binary records frame by frame, and name what changes.
 
     INPUT is files, folders, globs or URLs.
     """
-    _do("monitor", **given)
+    return _do("monitor", **given)
 
 
 @main.command()
@@ -82,6 +87,23 @@ def monitor(**given: Any) -> None:
 @click.option("--color", help="family, time, season, hour, weekday or a carried column.")
 @click.option("--group", type=click.Choice(["salient", "stream", "profile"]), help="Which of the store's results.")
 @click.option("--view", help="One figure of a stream: map, dendrogram, mosaic, trajectories or timeline.")
-def report(**given: Any) -> None:
+def report(**given: Any) -> int:
     """Draw the result in a store."""
-    _do("report", **given)
+    return _do("report", **given)
+
+
+@main.command()
+@click.argument("store")
+@options.as_json
+def status(**given: Any) -> int:
+    """Show what a store holds, and how far a running job is."""
+    return _do("status", **given)
+
+
+@main.command()
+@click.argument("job", type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
+def run(job: Path) -> int:
+    """Run the commands in a TOML job file."""
+    from daskmds.cli import jobfile
+
+    return jobfile.run(job, {name: main.commands[name] for name in ("profile", "map", "monitor", "report")})

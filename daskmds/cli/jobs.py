@@ -1,35 +1,19 @@
 """What each command does: wiring from options to the library's calls."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-
-import xarray as xr
 
 import daskmds as dm
 from daskmds.cli import summaries
 from daskmds.cli.summaries import Summary
 from daskmds.errors import InputError, redacted
+from daskmds.store.claim import running
 from daskmds.store.objects import Objects
 from daskmds.store.results import attributes, load
-from daskmds.store.writer import writing
-
-
-@contextmanager
-def joined(address: str | None) -> Iterator[None]:
-    if address is None:
-        yield
-        return
-    from distributed import Client
-
-    try:
-        client = Client(address)
-    except ValueError as error:
-        raise InputError(f"{address!r} is no scheduler's address, such as tcp://host:8786: {error}") from None
-    with client:
-        yield
+from daskmds.store.writer import PROGRESS, writing
 
 
 def _split(reader: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -39,19 +23,34 @@ def _split(reader: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str,
     return reading, {name: value for name, value in given.items() if name not in names or name == "revise"}
 
 
-def _analyse(analysis: Callable[..., Any], input: Sequence[str], store: str | None = None, **given: Any) -> xr.Dataset:
+def _of_series(
+    analysis: Callable[..., Summary], input: Sequence[str], store: str | None = None, **given: Any
+) -> Summary:
+    dry_run = given.pop("dry_run", False)
     reading, rest = _split(dm.read_series, given)
-    with writing(store) as writer:  # claimed first, so that a second run stops before it reads anything
+    with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
         series = dm.read_series(list(input), store=store, **reading)
-        return analysis(series, store=writer, **rest)
+        if not dry_run:
+            return analysis(series, store=writer, **rest)
+    from daskmds.profile.estimate import estimate
+
+    return summaries.of_estimate(estimate(series, store, **_split(estimate, rest)[0]))
 
 
 def profile(**given: Any) -> Summary:
-    return summaries.of_profile(_analyse(dm.matrix_profile, **given))
+    return _of_series(lambda *args, **options: summaries.of_profile(dm.matrix_profile(*args, **options)), **given)
 
 
 def salient_map(**given: Any) -> Summary:
-    return summaries.of_map(_analyse(dm.salient_map, **given))
+    return _of_series(lambda *args, **options: summaries.of_map(dm.salient_map(*args, **options)), **given)
+
+
+def status(store: str) -> Summary:
+    objects = Objects(store)
+    if objects.root() is None:
+        raise InputError(f"There is no store at {objects.name}. Check the path.")
+    saved = objects.get(PROGRESS)
+    return summaries.of_status(attributes(objects), running(objects), json.loads(saved)["done"] if saved else None)
 
 
 def monitor(input: Sequence[str], store: str | None = None, fail_on_change: bool = False, **given: Any) -> Summary:

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from daskmds.cli.exits import CHANGED, UNTESTED
+from daskmds.durations import about
 from daskmds.errors import listing
 from daskmds.variables import meanings
 from daskmds.view import words
@@ -80,3 +81,31 @@ def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
     elif new.any() and ("too little data" in states[new] or "tested" not in states[new]):
         status = UNTESTED
     return Summary(lines, {**result.attrs, "frames": frames}, status * fail_on_change)
+
+
+def of_estimate(facts: dict[str, Any]) -> Summary:
+    lines = [
+        f"{facts['samples']:,} samples, windows of {facts['window']:,}.",
+        f"Tiles left: {facts['tiles']:,}, with {facts['pairs']:.2g} pairs of windows.",
+        f"Memory: {facts['driver_bytes'] / 1e9:.2g} GB on the driver, {facts['thread_bytes'] / 1e6:.0f} MB a thread.",
+        f"Estimated time: {about(facts['seconds'])} on {words.counted(facts['threads'], 'thread')} like these.",
+    ]
+    return Summary(lines, facts)
+
+
+def of_status(groups: dict[str, dict[str, Any]], claim: dict[str, Any] | None, saved: float | None) -> Summary:
+    facts: dict[str, Any] = {"groups": groups, "running": None, "done": saved}
+    lines = []
+    for name, attrs in groups.items():
+        shown = [
+            f"{key} {attrs[key]}" for key in ("window", "method", "frame", "reference", "last_time") if key in attrs
+        ]
+        lines.append(", ".join([f"{name}: {attrs['state']}", *shown]))
+    if claim:
+        facts["running"] = {"pid": claim["pid"], "host": claim["host"].split()[0]}
+        facts |= claim["progress"]
+        left = f": {facts['done']:.1%} done, {about(facts['seconds_left'])} left" if claim["progress"] else ""
+        lines.append(f"Running as process {claim['pid']} on {facts['running']['host']}{left}.")
+    elif saved is not None or any(attrs["state"] != "finished" for attrs in groups.values()) or not groups:
+        lines.append(f"A job stopped{f' at {saved:.1%}' if saved else ''}. Run the same command again to finish it.")
+    return Summary(lines, facts)

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from daskmds.durations import Length
+from daskmds.profile.distances import distances
 from daskmds.profile.job import Job, complete, prepare
 from daskmds.profile.matches import neighbors
-from daskmds.profile.tiles import distances
 from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STATUS_MEANINGS
 from daskmds.read.arrays import as_readings
 from daskmds.store.objects import Location
@@ -19,7 +19,7 @@ from daskmds.variables import flags, variable
 
 def matrix_profile(
     series: Any,
-    window: Length,
+    window: Length | None = None,
     store: Location | Writer | None = None,
     exclusion: Length | None = None,
     noise_floor: float = 0,
@@ -35,7 +35,7 @@ def matrix_profile(
     series : array-like
         What `read_series` returns, a 1-D NumPy, Dask or xarray array, or a pandas or Dask Series.
     window : int or duration
-        A count of samples, or a duration such as ``"8h"``.
+        A count of samples, or a duration such as ``"8h"``. Without it, the error suggests some.
     store : path or URL, optional
         A Zarr store for the result. A later call on it resumes, or appends newer data.
     exclusion : int or duration, optional

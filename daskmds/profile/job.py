@@ -9,6 +9,7 @@ import numpy as np
 from daskmds import durations
 from daskmds.errors import InputError, whole_number
 from daskmds.profile.matches import MOST_SAMPLES
+from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search, plan
 from daskmds.profile.tiles import Rules, run_tiles
 from daskmds.profile.windows import MISSING, OK, Floats, Windows, describe, rescaled
@@ -33,7 +34,9 @@ class Job:
     stored: bool  # whether the store already has it
 
 
-def _rules(series: Gridded, window: durations.Length, exclusion: durations.Length | None, noise_floor: float) -> Rules:
+def _rules(
+    series: Gridded, window: durations.Length | None, exclusion: durations.Length | None, noise_floor: float
+) -> Rules:
     def samples(name: str, length: durations.Length) -> int:
         if durations.is_count(length):
             return durations.count(name, length, 0)
@@ -42,6 +45,8 @@ def _rules(series: Gridded, window: durations.Length, exclusion: durations.Lengt
             raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
         return round(span / series.step)
 
+    if window is None:
+        raise InputError(f"Give a window. {suggestion(series.values, series.step)}")
     m, n = samples("window", window), len(series.values)
     if m < LEAST_WINDOW:
         raise InputError(
@@ -84,7 +89,7 @@ def _stored_search(store: Objects, start: Work) -> Search:
 def prepare(
     readings: Readings,
     store: Objects | None,
-    window: durations.Length,
+    window: durations.Length | None = None,
     exclusion: durations.Length | None = None,
     noise_floor: float = 0,
     revise: bool = False,

@@ -15,7 +15,7 @@ from daskmds import tasks
 from daskmds.profile.kernel import Block, compute_tile
 from daskmds.profile.matches import Keys
 from daskmds.profile.plan import Search
-from daskmds.profile.windows import Floats, Windows, measure
+from daskmds.profile.windows import Floats
 
 Gains = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
 
@@ -64,18 +64,3 @@ def run_tiles(values: Floats, rules: Rules, search: Search, merged: Callable[[in
 
     for offsets in range(1), range(1, len(search.todo)):
         tasks.run((tile(*at) for at in search.tiles(offsets)), merge)
-
-
-def distances(windows: Windows, m: int, neighbor: NDArray[np.int64]) -> Floats:
-    """Each window's distance to its neighbour. On the driver, since a neighbour may lie anywhere."""
-    distance = np.full(len(neighbor), np.nan)
-    length = max(2**25 // m, 2**10)
-
-    def fill(first: int) -> None:
-        starts = first + np.flatnonzero(neighbor[first : first + length] >= 0)
-        found = np.empty(len(starts))
-        measure(windows, m, starts, neighbor[starts], found)
-        distance[starts] = found
-
-    tasks.on_driver(fill, range(0, len(neighbor), length))
-    return distance

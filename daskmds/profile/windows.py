@@ -103,28 +103,3 @@ def covariance(rows: Windows, i: int, columns: Windows, j: int, m: int) -> float
     x_mean, x_lost = _mean(rows, i)
     y_mean, y_lost = _mean(columns, j)
     return _centred_dot(rows.samples[i : i + m], x_mean, columns.samples[j : j + m], y_mean) - m * x_lost * y_lost
-
-
-@reduction
-def _squared_gap(x: Floats, x_mean: float, y: Floats, y_mean: float, ratio: float) -> float:
-    total = 0.0
-    for k in range(len(x)):
-        gap = (x[k] - x_mean) - (y[k] - y_mean) * ratio
-        total += gap * gap
-    return total
-
-
-@inner
-def measure(windows: Windows, m: int, starts: NDArray[np.int64], others: NDArray[np.int64], out: Floats) -> None:
-    """Write the z-normalised distances of pairs of windows, from their differences: exact near 0 too."""
-    x = windows.samples
-    for k in range(len(starts)):
-        # One order for both directions, so that mutual neighbours tie exactly.
-        i, j = min(starts[k], others[k]), max(starts[k], others[k])
-        x_mean, x_lost = _mean(windows, i)
-        y_mean, y_lost = _mean(windows, j)
-        ratio = windows.norm[i] / windows.norm[j]
-        squares = _squared_gap(x[i : i + m], x_mean, x[j : j + m], y_mean, ratio) - m * (x_lost - y_lost * ratio) ** 2
-        unit = np.sqrt(max(squares, 0.0)) / windows.norm[i]
-        # Below this is the rounding of the two norms: exact repeats are at exactly 0.
-        out[k] = unit * np.sqrt(m) if unit > 1e-13 else 0.0

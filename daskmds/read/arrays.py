@@ -37,7 +37,8 @@ def _untouched(series: xr.DataArray) -> Readings | None:
     name, coords, readings = series.encoding.get(SOURCE, (None, None, None))
     if name is None or getattr(series.data, "name", None) != name or not series.coords.equals(coords):
         return None
-    return replace(readings, units=[series.attrs.get("units"), *readings.units[1:]])
+    units = [series.attrs.get("units"), *readings.units[1:]]
+    return readings if units == readings.units else replace(readings, units=units)
 
 
 def as_readings(series: Any) -> Readings:

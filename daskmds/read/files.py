@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import socket
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from daskmds.errors import InputError, redacted
-from daskmds.store.objects import filesystem, is_local
+from daskmds.store.objects import filesystem, is_local, storage_errors
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -54,9 +55,15 @@ class File(NamedTuple):
 def explained(file: File) -> Iterator[None]:
     """Turn a library's complaint about a file's content into an InputError."""
     try:
-        yield
+        with storage_errors():
+            yield
     except InputError:
         raise
+    except FileNotFoundError:
+        raise InputError(
+            f"{file.name} is gone, or {socket.gethostname()} cannot see it. Every worker must see the input under "
+            "the same path: put it on shared or object storage."
+        ) from None
     except (OSError, EOFError, ValueError, zlib.error, LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         if isinstance(error, OSError) and not is_local(file.name) and not file.compression:
             raise  # the storage's fault, not the file's: worth another try
@@ -117,4 +124,5 @@ def expand(paths: Paths) -> list[File]:
     if not is_paths(paths):
         raise InputError(f"Expected a path, a glob, a folder or a list of them, not {type(paths).__name__}.")
     urls = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return list({file.name: file for url in urls for file in _find(os.fspath(url))}.values())
+    with storage_errors():
+        return list({file.name: file for url in urls for file in _find(os.fspath(url))}.values())

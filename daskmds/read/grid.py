@@ -73,6 +73,12 @@ def with_grid(readings: Readings) -> Readings:
 
 def to_grid(readings: Readings) -> Gridded:
     readings = with_grid(readings)
+    if not readings.made:
+        readings.made.append(_placed(readings))
+    return Gridded(readings, *readings.made[0])
+
+
+def _placed(readings: Readings) -> tuple[Floats, dict[str, Floats], int | None, int | None, int]:
     times, grid, total = readings.times, readings.grid, bool(readings.asked.get("cumulative"))
     first, step, held = None, None, 0
     columns = readings.values
@@ -85,12 +91,13 @@ def to_grid(readings: Readings) -> Gridded:
                 f"{len(times):,} readings from {durations.stamp(times[0])} to {durations.stamp(times[-1])} would need "
                 f"{n:,} steps of {durations.spell(step)}, past the limit. Check the stamps, or give a longer every."
             )
-        columns = np.full((len(readings.values), n), np.nan)
-        for k in reversed(range(len(columns))):
+        as_it_is = n == len(times) and not grid.max_gap and times[0] == first and (np.diff(times) == step).all()
+        columns = columns if as_it_is else np.full((len(readings.values), n), np.nan)
+        for k in () if as_it_is else reversed(range(len(columns))):
             options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
             held = _place(times, np.ascontiguousarray(readings.values[k]), first - grid.lead, *options, columns[k])
     values = _rises(columns[0]) if total else columns[0]
-    return Gridded(readings, values, dict(zip(readings.names[1:], columns[1:], strict=True)), first, step, held)
+    return values, dict(zip(readings.names[1:], columns[1:], strict=True)), first, step, held
 
 
 @inner

@@ -37,10 +37,12 @@ class Readings:
     files: dict[str, str] = field(default_factory=dict)  # the version of each file that was read
     grid: Grid | None = None  # once decided, kept: an append must not move it
     from_files: bool = False
+    # What `to_grid` last made of exactly these readings; `replace` starts it afresh.
+    made: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
 
 def to_work(readings: Readings) -> Work:
-    facts = {name: value for name, value in vars(readings).items() if name not in ("times", "values")}
+    facts = {name: value for name, value in vars(readings).items() if name not in ("times", "values", "made")}
     facts["grid"] = readings.grid and asdict(readings.grid)
     # Steps compress where times do not.
     steps = {} if readings.times is None else {"steps": np.diff(readings.times, prepend=0)}

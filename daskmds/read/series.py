@@ -106,12 +106,13 @@ def read_series(
     if "cumulative" not in readings.asked and readings is not known:
         _refuse_running_total(readings)
     gridded = to_grid(readings)
-    gridded.values.flags.writeable = False
     array = gridded.to_array()
     name = f"series-{tasks.unique()}"
-    chunks = {(name, k): gridded.values[at : at + _CHUNK] for k, at in enumerate(range(0, array.size, _CHUNK))}
+    values = gridded.values.view()
+    values.flags.writeable = False
+    chunks = {(name, k): values[at : at + _CHUNK] for k, at in enumerate(range(0, array.size, _CHUNK))}
     array = array.copy(deep=False, data=da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=float))
-    array.encoding[SOURCE] = name, array.coords.copy(), gridded.readings
+    array.encoding[SOURCE] = name, array.coords.to_dataset().coords, gridded.readings
     return array
 
 

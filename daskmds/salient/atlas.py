@@ -16,7 +16,7 @@ from daskmds.store.writer import Work, load_work, writing
 
 def salient_map(
     series: Any,
-    window: Length,
+    window: Length | None = None,
     store: Location | None = None,
     *,
     method: str = "families",

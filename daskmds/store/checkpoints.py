@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from daskmds.errors import InputError, StoreBusyError
-from daskmds.store.writer import Writer
+from daskmds.store.writer import PROGRESS, Writer
 
 _LONGEST_PAUSE = 90.0  # seconds
 
@@ -25,7 +25,7 @@ class Checkpoints:
         self.done, self.unsaved, now = self.done + work, self.unsaved + work, time.monotonic()
         left = max(0.0, self.work - self.done)
         seconds = round((now - self.began) * left / self.done, 1)
-        self.writer.claim.progress = {"done": 1 - left / (self.work + self.earlier), "seconds_left": seconds}
+        self.writer.claim.progress = {"done": round(1 - left / (self.work + self.earlier), 4), "seconds_left": seconds}
         waited = now - self.saved_at
         if waited > _LONGEST_PAUSE or (self.unsaved > self.work / 16 and waited > 30 * self.cost):
             self.save()
@@ -34,6 +34,8 @@ class Checkpoints:
         if self.writer and self.unsaved:
             began = time.monotonic()
             self._save(self.writer)
+            if self.done < 0.999999 * self.work:
+                self.writer.put_json(PROGRESS, {"done": self.writer.claim.progress["done"]})
             self.saved_at, self.unsaved = time.monotonic(), 0.0
             self.cost = self.saved_at - began
 

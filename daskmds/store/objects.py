@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
 import zarr.abc.store
@@ -17,10 +21,18 @@ Location = str | os.PathLike[str] | zarr.abc.store.Store
 
 FORMAT = 1
 ROOT = "zarr.json"
+PAUSES: tuple[float, ...] = (0.2, 1.0, 4.0)  # seconds before each retry of a failed request
+
+T = TypeVar("T")
 
 
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a path or URL, and the path within it."""
+    if re.match(r"(s3a?|gs|gcs|az|abfss?)://[^/@]*:.*@", url):
+        raise InputError(
+            f"The URL {redacted(url)} holds a password. Give credentials as the cloud's own tools take them, "
+            "such as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)
     except ImportError as error:
@@ -30,6 +42,38 @@ def filesystem(url: str) -> tuple[Any, str]:
         ) from None
     except ValueError as error:
         raise InputError(f"{redacted(url)} is no path or URL that can be opened: {redacted(error)}") from None
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    """The cloud libraries have errors of their own; callers expect OSError."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.split(".")[0] not in (
+            "botocore",
+            "aiobotocore",
+            "aiohttp",
+            "azure",
+            "gcsfs",
+            "google",
+        ):
+            raise
+        refused = re.search("Credential|Auth|Profile|Param", type(error).__name__)
+        raise (PermissionError if refused else ConnectionError)(redacted(error)) from None
+
+
+def _patiently(call: Callable[[], T]) -> T:
+    for pause in PAUSES:
+        try:
+            with storage_errors():
+                return call()
+        except (PermissionError, FileNotFoundError):
+            raise
+        except OSError:
+            time.sleep(pause)
+    with storage_errors():
+        return call()
 
 
 def is_local(url: str) -> bool:
@@ -61,22 +105,22 @@ class Objects:
         return isinstance(self.zarr, LocalStore) and not self.zarr.root.exists()
 
     def get(self, key: str) -> bytes | None:
-        found = None if self._absent() else sync(self.zarr.get(key, cpu.buffer_prototype))
+        found = None if self._absent() else _patiently(lambda: sync(self.zarr.get(key, cpu.buffer_prototype)))
         return None if found is None else found.to_bytes()
 
     def put(self, key: str, data: bytes) -> None:
-        sync(self.zarr.set(key, cpu.Buffer.from_bytes(data)))
+        _patiently(lambda: sync(self.zarr.set(key, cpu.Buffer.from_bytes(data))))
 
     def put_json(self, key: str, content: Any) -> None:
         self.put(key, json.dumps(content, indent=1, sort_keys=True).encode())
 
     def delete(self, key: str) -> None:
-        sync(self.zarr.delete(key))
+        _patiently(lambda: sync(self.zarr.delete(key)))
 
     def keys(self, folder: str) -> list[str]:
         if self._absent():
             return []
-        found = collect_aiterator(self.zarr.list_prefix(folder + "/"))
+        found = _patiently(lambda: collect_aiterator(self.zarr.list_prefix(folder + "/")))
         return sorted(key for key in found if key.startswith(folder + "/"))
 
     def root(self) -> dict[str, Any] | None:
@@ -84,7 +128,7 @@ class Objects:
         data = self.get(ROOT)
         if data is None:
             try:
-                names = () if self._absent() else collect_aiterator(self.zarr.list_dir(""))
+                names = () if self._absent() else _patiently(lambda: collect_aiterator(self.zarr.list_dir("")))
             except FileNotFoundError:
                 names = ()
             # A run killed in its very first write leaves a partial file and nothing else.

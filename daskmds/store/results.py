@@ -11,8 +11,8 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import MemoryStore
 
 from daskmds.errors import InputError
-from daskmds.store.objects import ROOT, Location, Objects, group_metadata
-from daskmds.store.writer import Writer
+from daskmds.store.objects import ROOT, Location, Objects, group_metadata, storage_errors
+from daskmds.store.writer import PROGRESS, Writer
 
 GROUPS = ("profile", "salient", "stream")
 _CHUNK = 2**19  # elements
@@ -95,6 +95,7 @@ def publish(writer: Writer, group: str, result: xr.Dataset) -> None:
             writer.delete(key)
     for key in sorted(files, key=lambda key: (key.endswith(ROOT), -key.count("/"))):
         writer.put(key, files[key])
+    writer.delete(PROGRESS)
     _commit(writer, group, nodes)
 
 
@@ -114,7 +115,8 @@ def load(objects: Objects, group: str) -> xr.Dataset:
                 if (key := "/".join([name, "c", *map(str, index)])) not in present:
                     raise InputError(f"Chunk {key} of {objects.name} is missing. {mend}")
     try:
-        result = xr.open_zarr(objects.zarr, group=group, chunks=None, consolidated=True).load()
+        with storage_errors():
+            result = xr.open_zarr(objects.zarr, group=group, chunks=None, consolidated=True).load()
     except (ValueError, RuntimeError) as error:
         raise InputError(f"A chunk of the {group} in {objects.name} is damaged ({error}). {mend}") from None
     if _contents(objects).get(group) != contents[group]:

@@ -2,14 +2,13 @@
 
 import io
 import json
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from numcodecs import Zstd
+from numcodecs import Blosc
 
 from daskmds.errors import InputError
 from daskmds.store.claim import Claim
@@ -28,7 +27,8 @@ _WORK = {
     "dimension_names": [],
     "attributes": {"long_name": "holds the state that daskmds resumes and appends from"},
 }
-_PAUSES = (0.2, 1.0, 4.0)  # seconds before each retry of a failed write
+PROGRESS = "work/progress.json"  # there while a job is part done
+_CODEC, _PIECE = Blosc("lz4", 5, Blosc.SHUFFLE), 2**22  # elements
 
 
 class Work(NamedTuple):
@@ -38,19 +38,33 @@ class Work(NamedTuple):
     arrays: dict[str, Any]
 
 
+def work_key(name: str) -> str:
+    return f"work/{name}.zip"
+
+
 def load_work(objects: Objects, name: str) -> Work | None:
-    data = objects.get(f"work/{name}.npz.zst")
+    data = objects.get(work_key(name))
     if data is None:
         return None
     try:
-        with np.load(io.BytesIO(Zstd().decode(data))) as archive:
-            arrays = dict(archive)
-        return Work(json.loads(arrays.pop("facts").tobytes()), arrays)
-    except (RuntimeError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            contents = json.loads(archive.read("contents.json"))
+            arrays = {label: np.empty(shape, kind) for label, (kind, shape) in contents["arrays"].items()}
+            for member, piece in _pieces(arrays):
+                _CODEC.decode(archive.read(member), piece)
+        return Work(contents["facts"], arrays)
+    except (RuntimeError, ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile):
         raise InputError(
-            f"work/{name}.npz.zst in {objects.name} is damaged: its checksum fails. "
+            f"{work_key(name)} in {objects.name} is damaged: its checksum fails. "
             "Restore it from a copy, or run on all the input with a new store."
         ) from None
+
+
+def _pieces(arrays: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for label, array in arrays.items():
+        flat = np.ascontiguousarray(array).reshape(-1)
+        for k, at in enumerate(range(0, len(flat), _PIECE)):
+            yield f"{label}/{k}", flat[at : at + _PIECE]
 
 
 class Writer(Objects):
@@ -77,19 +91,20 @@ class Writer(Objects):
 
     def put(self, key: str, data: bytes) -> None:
         self.hold()
-        for pause in (*_PAUSES, None):
-            try:
-                self.claim.confirm()
-                return super().put(key, data)
-            except OSError as error:
-                if pause is None or isinstance(error, PermissionError):
-                    raise
-                time.sleep(pause)
+        self.claim.confirm()
+        super().put(key, data)
+
+    def delete(self, key: str) -> None:
+        self.claim.confirm()
+        super().delete(key)
 
     def save_work(self, name: str, work: Work) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, facts=np.frombuffer(json.dumps(work.facts).encode(), np.uint8), **work.arrays)
-        self.put(f"work/{name}.npz.zst", Zstd(level=1, checksum=True).encode(buffer.getbuffer()))
+        buffer, kinds = io.BytesIO(), {label: (array.dtype.str, array.shape) for label, array in work.arrays.items()}
+        with zipfile.ZipFile(buffer, "w") as archive:  # which keeps a checksum of each member
+            archive.writestr(zipfile.ZipInfo("contents.json"), json.dumps({"facts": work.facts, "arrays": kinds}))
+            for member, piece in _pieces(work.arrays):
+                archive.writestr(zipfile.ZipInfo(member), _CODEC.encode(piece))
+        self.put(work_key(name), buffer.getvalue())
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import pandas as pd
 
 from daskmds.errors import InputError
 from daskmds.store.results import fingerprint
-from daskmds.store.writer import Work, Writer, load_work, writing
+from daskmds.store.writer import Work, Writer, load_work, work_key, writing
 from daskmds.stream.batches import Batch
 from daskmds.stream.blocks import Frame
 from daskmds.stream.frames import Framing
@@ -92,10 +92,10 @@ class Ledger:
         if chunk.name in self._held:
             return self._held[chunk.name]
         assert self._shelf
-        work = load_work(self._shelf, f"records/{chunk.name}")
+        work = load_work(self._shelf, name := f"records/{chunk.name}")
         if work is None:
             raise InputError(
-                f"work/records/{chunk.name}.npz.zst is missing from {self._shelf.name}. "
+                f"{work_key(name)} is missing from {self._shelf.name}. "
                 "Restore it from a copy, or run on all the input with a new store."
             )
         batch = _from_work(work)
@@ -111,7 +111,7 @@ class Ledger:
     def tidy(self) -> None:
         """Delete the chunks that do not count. Call it after `save`."""
         if self.writer:
-            wanted = {f"work/records/{chunk.name}.npz.zst" for chunk in self.chunks}
+            wanted = {work_key(f"records/{chunk.name}") for chunk in self.chunks}
             for key in set(self.writer.keys("work/records")) - wanted:
                 self.writer.delete(key)
 

@@ -1,0 +1,153 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hard_series import hard_series, walk, with_values
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import daskmds as dm
+from daskmds import simulate
+from daskmds.profile import tiles
+from daskmds.read import records as reader
+
+
+def timed(values, start="2024-03-12"):
+    return pd.Series(values, pd.date_range(start, periods=len(values), freq="10min"), name="power")
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(list(hard_series(50))), st.lists(st.integers(60, 599), max_size=2), st.booleans())
+def test_batches_give_what_one_run_gives(tmp_path_factory, tiling, name, cuts, only_new):
+    tiling(150)
+    series, store, last = timed(hard_series(600)[name]), tmp_path_factory.mktemp("s"), 0
+    for cut in [*sorted(set(cuts)), 600]:
+        grown = dm.matrix_profile(series[last * only_new : cut], 12, store)
+        last = cut
+    xr.testing.assert_equal(grown, dm.matrix_profile(series, 12))
+
+
+def test_only_new_pairs_are_computed_and_a_repeat_writes_nothing(tmp_path, tiling, monkeypatch):
+    tiling(500)
+    dm.matrix_profile(walk(3000)[:2950], 20, tmp_path)
+    pairs, compute = [], tiles.compute_tile
+    monkeypatch.setattr(
+        tiles, "compute_tile", lambda a, b, *rest: pairs.append(len(a.keys) * len(b.keys)) or compute(a, b, *rest)
+    )
+    dm.matrix_profile(walk(3000), 20, tmp_path)
+    assert sum(pairs) == 50 * 2981
+    times = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.is_file()}
+    dm.matrix_profile(walk(3000), 20, tmp_path)
+    assert times == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_late_readings_are_taken_and_contradicting_ones_refused(tmp_path):
+    series = timed(walk(600))
+    dm.matrix_profile(timed(with_values(walk(600), 400, np.nan)).drop(series.index[200:210]), 12, tmp_path)
+    late = series.iloc[[*range(200, 210), 400]]
+    xr.testing.assert_equal(dm.matrix_profile(late, 12, tmp_path), dm.matrix_profile(series, 12))
+    with pytest.raises(dm.InputError, match="at 2024-03-13 09:20:00"):
+        dm.matrix_profile(late + 1, 12, tmp_path)
+    series[late.index] += 1
+    xr.testing.assert_equal(dm.matrix_profile(late + 1, 12, tmp_path, revise=True), dm.matrix_profile(series, 12))
+
+
+def test_date_order_held_values_totals_and_the_last_step_carry_across_files(cli):
+    rng = np.random.default_rng(0)
+    times = pd.Timestamp("2024-03-30") + pd.to_timedelta(rng.integers(20, 400, 1400).cumsum(), "s")
+    table = pd.DataFrame({"when": times.strftime("%d/%m/%Y %X"), "kWh": rng.integers(0, 9, 1400).cumsum() / 10})
+    first = np.searchsorted(times, pd.Timestamp("2024-04-01 08:02"))
+    table[:first].to_csv("a.csv", index=False)
+    table[first:].to_csv("b.csv", index=False)
+    options = "--window 2h --every 5min --max-gap 10min --cumulative --store".split()
+    assert "day first" in cli("profile", "b.csv", *options, "alone", status=2).stderr
+    cli("profile", "*.csv", *options, "once")
+    cli("profile", "a.csv", *options, "twice")
+    os.remove("a.csv")
+    assert (
+        "every='5min'"
+        in cli("profile", "b.csv", "--window", "2h", "--every", "1min", "--store", "twice", status=2).stderr
+    )
+    for _ in range(2):
+        cli("profile", "b.csv", "--window", "2h", "--store", "twice")
+        xr.testing.assert_identical(dm.open_result("twice", "profile"), dm.open_result("once", "profile"))
+
+
+def test_the_map_does_not_flip(tmp_path):
+    series = simulate.fridge_year(80)[::2]
+    old = dm.salient_map(series[:-720], "4h", tmp_path)
+    work = dm.salient_map(series, "4h", tmp_path)
+    _, ours, theirs = np.intersect1d(work["start"], old["start"], return_indices=True)
+    assert len(ours) > 100
+    assert np.abs(work["position"].values[ours] - old["position"].values[theirs]).mean() < 0.2 * old["position"].std()
+
+
+def test_a_mirrored_map_is_turned_back():
+    from daskmds.salient.mds import aligned
+
+    atlas = dm.salient_map(simulate.fridge_year(20), "4h")
+    old = atlas["position"].values[:, ::-1] * [1, -1]
+    np.testing.assert_allclose(aligned(atlas, atlas["start"].values, old)["position"], old, atol=1e-9)
+
+
+WIDE = simulate.swapped_items(96).assign(time=pd.date_range("2024-03-12", periods=864, freq="15min"))
+LONG = WIDE.rename_axis("record").reset_index().melt(["record", "time"], var_name="item").query("value")
+FORMS = {
+    "wide": (WIDE, "1D"),
+    "no times": (WIDE.drop(columns="time"), 96),
+    "long": (LONG.drop(columns="value").sort_values("record", kind="stable"), "1D"),
+}
+
+
+@pytest.mark.parametrize("way", ["new only", "grown", "files", "one file grown", "copied"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_stream_in_batches_equals_one_run(form, way, tmp_path):
+    table, frame = FORMS[form]
+    cuts = [0, len(table) * 4 // 10, len(table) * 7 // 10 + 1, len(table)]
+    for k in 1, 2, 2, 3:
+        batch = table[cuts[k - 1] * (way in ("new only", "files", "copied")) : cuts[k]]
+        if way not in ("new only", "grown"):
+            path = tmp_path / f"{k if way == 'files' else len(os.listdir(tmp_path)) * (way == 'copied')}.csv"
+            batch.to_csv(path, index=False)
+            batch = dm.read_records(tmp_path / "*.csv" if way == "files" else path)
+        result = dm.monitor(batch, frame, 2, refresh=4, store=tmp_path / "s.zarr")
+    xr.testing.assert_equal(result, dm.monitor(table, frame, 2, refresh=4))
+
+
+def test_a_rolling_export_and_late_records(tmp_path):
+    for batch in WIDE[:500].drop(WIDE.index[300:310]), WIDE[400:], WIDE[300:310]:
+        result = dm.monitor(batch, "1D", 2, store=tmp_path)
+    xr.testing.assert_equal(result, dm.monitor(WIDE, "1D", 2))
+
+
+def test_old_files_are_not_read_again_and_the_date_order_is_kept(tmp_path, monkeypatch):
+    table = WIDE.assign(time=(WIDE["time"] + pd.Timedelta("14D")).dt.strftime("%d.%m.%Y %H:%M"))
+    table[:576].to_csv(tmp_path / "march.csv", index=False)
+    dm.monitor(dm.read_records(tmp_path / "*.csv"), "1D", 2, store=tmp_path / "s")
+    table[576:].to_csv(tmp_path / "april.csv", index=False)
+    assert len(dm.read_records(tmp_path / "april.csv", store=tmp_path / "s")) == 288
+    read, original = [], reader._read_part
+    monkeypatch.setattr(reader, "_read_part", lambda *args: read.append(args[2].file.name) or original(*args))
+    result = dm.monitor(dm.read_records(tmp_path / "*.csv"), "1D", 2, store=tmp_path / "s")
+    assert read == [str(tmp_path / "april.csv")]
+    assert result["rows"].values.tolist() == [96] * 9
+
+
+@pytest.mark.parametrize("form", ["wide", "no times"])
+def test_an_edited_file_and_other_parameters_are_refused_unless_revising(form, tmp_path):
+    table, frame = FORMS[form]
+    table.to_csv(tmp_path / "a.csv", index=False)
+
+    def run(reference=2, **options):
+        return dm.monitor(dm.read_records(tmp_path / "a.csv"), frame, reference, store=tmp_path / "s", **options)
+
+    run()
+    with pytest.raises(dm.InputError, match="reference=2, not 3"):
+        run(3)
+    edited = table.assign(**{"item 3": table["item 3"] ^ (table.index == 500)})
+    edited.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(dm.InputError, match=r"first at (2024-03-17 05:00|record 501)"):
+        run()
+    xr.testing.assert_equal(run(3, revise=True), dm.monitor(edited, frame, 3))

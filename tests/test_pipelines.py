@@ -1,0 +1,65 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import daskmds as dm
+from daskmds import simulate
+
+PIPELINES = Path(__file__).parents[1] / "pipelines"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(PIPELINES, tmp_path / "jobs")
+
+
+def test_the_nightly_power_map(cli, folder):
+    (folder / "meter").mkdir()
+    simulate.fridge_year(8).to_dataframe().to_csv(folder / "meter/week.csv")
+    assert "families" in cli("run", folder / "nightly-power-map.toml").stdout
+    assert (dm.open_result(folder / "power.zarr", "salient")["role"] == 2).sum() == 3
+    assert (folder / "power.png").exists()
+
+
+def test_the_hourly_alarm_monitor(cli, folder):
+    (folder / "alarms").mkdir()
+    table = simulate.swapped_items(3000)[:9360].set_index(pd.date_range("2025-01-01", periods=9360, freq="10s"))
+    table.iloc[9000:, 4] = True
+    for name, rows, status in ("a", slice(9000), 0), ("b", slice(9000, None), 3):
+        table[rows].to_csv(folder / f"alarms/{name}.csv")
+        printed = cli("run", folder / "hourly-alarm-monitor.toml", status=status).stdout
+    assert "2025-01-02 01:00: a change begins" in printed
+    assert "Wrote alarms.png" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[map]\ninput = "a"\nwindwo = "6h"', "'windwo' is not known in [map]. Did you mean 'window'?"),
+        ('[mpa]\ninput = "a"', "Did you mean 'map'?"),
+        ('[map]\ninput = "a"\ndiscords = "many"', "--discords"),
+        ('[map]\ninput = "a"\nrevise = "no"', "true or false"),
+        ("[map]\nwindow = 4", "INPUT"),
+        ("[map", "not valid TOML"),
+        ("", "needs a table"),
+        ('[map]\ninput = "a"\n[cluster]\nn_worker = 2', "Did you mean 'n_workers'?"),
+        ('[map]\ninput = "a"\n[cluster]\nclass = "pathlib.Path"', "no Dask cluster class"),
+        ('[map]\ninput = "a"\n[cluster]\nclass = "absent.Cluster"', "cannot be imported"),
+    ],
+)
+def test_mistakes_in_a_job_file_are_named(cli, text, cause):
+    Path("job.toml").write_text(text)
+    assert cause in cli("run", "job.toml", status=2).stderr
+
+
+def test_a_dry_run_writes_nothing(cli):
+    simulate.fridge_year(20).to_series().to_csv("a.csv")
+    facts = json.loads(
+        cli("map", "a.csv", "--window", "4h", "--store", "s", "--discords", 1, "--dry-run", "--json").stdout
+    )
+    assert facts["pairs"] == pytest.approx(28_561**2 / 2)
+    assert facts["tiles"] > 1 and facts["seconds"] > 0
+    assert not Path("s").exists()
