@@ -18,7 +18,7 @@ from daskmds.read import columns, zones
 from daskmds.read.cells import look, plain
 from daskmds.read.numbers import CellError, Floats, distinct, sole_unit, to_numbers
 from daskmds.read.readings import Readings, tidy
-from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, Times, date_order, order_matters, to_stamps
+from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, Times, date_order, order_matters, plain_type, to_stamps
 from daskmds.read.tables import Table
 
 _FOOTER = 3  # the last rows of a file may be totals
@@ -127,7 +127,12 @@ def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict
 def _read_part(table: Table, part: range | None, choice: Choice, asked: dict[str, Any]) -> list[Piece]:
     with located(table):
         wanted = [*choice.values, *choice.time, *choice.where, *choice.meters]
-        return [_piece(table, batch, choice, asked) for batch in table.read(part, wanted)]
+        types = dict.fromkeys(wanted, pa.string())
+        types |= dict.fromkeys(choice.values if asked.get("decimal") != "," else (), pa.float64())
+        types |= {
+            k: plain_type(table.sample(k)) for k in choice.time if len(choice.time) == 1 and "time_format" not in asked
+        }
+        return [_piece(table, batch, choice, asked) for batch in table.read(part, wanted, types)]
 
 
 def _check_meters(first: Table, choice: Choice, pieces: list[Piece]) -> None:
@@ -179,6 +184,19 @@ def _file_times(stamps: list[Stamps], order: str, zone: str | None) -> Times:
     return times
 
 
+def _joined(parts: list[Any]) -> Any:
+    """Along the last axis. On threads, since touching a year's worth of new memory takes as long as parsing."""
+    edges = np.cumsum([0, *(part.shape[-1] for part in parts)])
+    whole = np.empty((*parts[0].shape[:-1], edges[-1]), parts[0].dtype)
+
+    def copy(group: Any) -> None:
+        for k in group:
+            whole[..., edges[k] : edges[k + 1]] = parts[k]
+
+    tasks.on_driver(copy, np.array_split(range(len(parts)), 1 + edges[-1] // 2**22))
+    return whole
+
+
 def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None) -> Readings:
     first = tables[0]
     choice = _choose(first, asked)
@@ -197,7 +215,7 @@ def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None)
         sole_unit(set().union(*(piece.shown[k] for _, piece in owned)), name) or first.units.get(name) or _unit_in(name)
         for k, name in enumerate(names)
     ]
-    values = np.concatenate([np.empty((len(names), 0)), *(piece.values for _, piece in owned)], axis=1)
+    values = _joined([np.empty((len(names), 0)), *(piece.values for _, piece in owned)])
     if not np.isfinite(values[0]).any():
         raise InputError(f"Column {names[0]!r} of {first.file.name} has no numeric readings: all are missing or text.")
     rows = values.shape[1]
@@ -205,6 +223,7 @@ def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None)
         return Readings(None, values, names, units, asked=asked, rows=rows, from_files=True)
     stamps = [(k, piece.stamps) for k, piece in owned if piece.stamps and piece.values.size]
     del owned
+    pa.default_memory_pool().release_unused()
     fits, matters = [set(found.by_order) for _, found in stamps], any(order_matters(found) for _, found in stamps)
     order = date_order(fits, matters, asked.get("time_format"), known_order)
     absolute = {found.absolute for _, found in stamps}
@@ -213,8 +232,9 @@ def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None)
     zone = asked.get("timezone") or stamps[0][1].zone or ("UTC" if absolute == {True} else zones.NO_ZONE)
     by_file = [[found for _, found in group] for _, group in groupby(stamps, lambda pair: (pair[0], pair[1].absolute))]
     del stamps
-    times = np.concatenate([_file_times(found, order or DAY_FIRST, asked.get("timezone")) for found in by_file])
+    times = _joined([_file_times(found, order or DAY_FIRST, asked.get("timezone")) for found in by_file])
     del by_file
+    pa.default_memory_pool().release_unused()
     texts = [name for k, name in enumerate(first.names[:50]) if first.look(k) == "text" and k not in choice.where]
     hint = f"Choose one meter's rows with where, by a column such as {listing(texts)}." if texts else ""
     times, values = tidy(times, values, zone == zones.NO_ZONE, hint)

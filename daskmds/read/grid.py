@@ -44,9 +44,9 @@ class Gridded:
             dim, axis = "sample", variable("sample", np.arange(n), "sample")
         else:
             assert readings.grid
-            times = np.arange(n, dtype=np.int64)
-            times *= self.step
-            times += self.first
+            times = readings.times
+            if times is None or not np.may_share_memory(self.values, readings.values):
+                times = np.arange(self.first, self.first + n * self.step, self.step, dtype=np.int64)
             dim, axis = "time", variable("time", times.view("M8[ns]"), "time")
             attrs |= {"step": durations.spell(self.step), "max_gap": durations.spell(readings.grid.max_gap)}
             attrs |= {"timezone": readings.zone, "samples_held": self.held}
@@ -56,9 +56,11 @@ class Gridded:
             for (name, values), unit in zip(self.carried.items(), readings.units[1:], strict=True)
         }
         index = xr.indexes.PandasIndex(pd.Index(axis.values, copy=False), dim)
-        array = xr.DataArray(self.values, xr.Coordinates.from_xindex(index), (dim,), readings.names[0], attrs)
-        array[dim].attrs = axis.attrs
-        return array.assign_coords(coords)
+        # Through a Dataset, since a DataArray would copy the axis.
+        coordinates = xr.Coordinates(index.create_variables({dim: axis}) | coords, {dim: index})
+        array = xr.Dataset({"": (dim, self.values, attrs)}, coordinates)[""]
+        array.name = readings.names[0]
+        return array
 
 
 def with_grid(readings: Readings) -> Readings:
@@ -91,13 +93,17 @@ def _placed(readings: Readings) -> tuple[Floats, dict[str, Floats], int | None, 
                 f"{len(times):,} readings from {durations.stamp(times[0])} to {durations.stamp(times[-1])} would need "
                 f"{n:,} steps of {durations.spell(step)}, past the limit. Check the stamps, or give a longer every."
             )
-        as_it_is = n == len(times) and not grid.max_gap and times[0] == first and (np.diff(times) == step).all()
+        as_it_is = n == len(times) and not grid.max_gap and times[0] == first and _is_even(times, step)
         columns = columns if as_it_is else np.full((len(readings.values), n), np.nan)
         for k in () if as_it_is else reversed(range(len(columns))):
             options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
             held = _place(times, np.ascontiguousarray(readings.values[k]), first - grid.lead, *options, columns[k])
     values = _rises(columns[0]) if total else columns[0]
     return values, dict(zip(readings.names[1:], columns[1:], strict=True)), first, step, held
+
+
+def _is_even(times: Times, step: int) -> bool:
+    return all((np.diff(times[at : at + 2**16 + 1]) == step).all() for at in range(0, len(times), 2**16))
 
 
 @inner

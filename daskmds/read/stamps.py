@@ -1,6 +1,7 @@
 """Cells to times, however the dates are spelt."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ def to_stamps(columns: list[pa.Array], name: str, time_format: str | None = None
     cells = columns[0]
     if len(columns) == 1 and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         return _typed(cells)
+    if len(columns) == 1 and not time_format and not pa.types.is_string(cells.type):
+        return _counted(cells, name)
     texts = [column.cast(pa.string()).fill_null("") for column in columns]
     if time_format and plain(time_format) not in (DAY_FIRST, MONTH_FIRST):
         return _formatted(pc.binary_join_element_wise(*texts, " "), time_format)
@@ -54,20 +57,26 @@ def to_stamps(columns: list[pa.Array], name: str, time_format: str | None = None
     first = next((cell.as_py() for cell in texts[0][:100] if look(cell.as_py()) not in ("nothing", "text")), "")
     if not pa.types.is_string(cells.type) or look(first) == "number":
         return _counted(cells, name)
-    for zone in None, "UTC":
-        try:
-            # A failing cast still visits every cell, so try it on one.
-            texts[0][:1].cast(pa.timestamp("ns", zone))
-            return _typed(texts[0].cast(pa.timestamp("ns", zone)))._replace(zone=None)
-        except pa.ArrowInvalid:
-            pass
+    if pa.types.is_timestamp(kind := plain_type(texts[0])):
+        with suppress(pa.ArrowInvalid):
+            return _typed(texts[0].cast(kind))
     return _spelt(*_split(texts[0], first))
+
+
+def plain_type(sample: pa.Array) -> pa.DataType:
+    """The type as which Arrow reads such stamps by itself, if any does."""
+    for kind in pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
+        with suppress(pa.ArrowException):
+            sample[:3].cast(kind)
+            return kind
+    return pa.string()
 
 
 def _typed(cells: pa.Array) -> Stamps:
     zone = getattr(cells.type, "tz", None)
     try:
-        times = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+        numbers = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64())
+        times = (numbers.fill_null(NO_TIME) if numbers.null_count else numbers).to_numpy()
     except pa.ArrowInvalid:
         low, high = pc.min_max(cells.cast(pa.string())).values()
         raise _out_of_range(low if int(low.as_py()[:4]) not in _YEARS else high) from None

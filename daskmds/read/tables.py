@@ -78,17 +78,19 @@ class Table:
             return [range(k, min(k + each, len(self.groups))) for k in range(0, len(self.groups), each)]
         return text.spans(self.file, self.layout.encoding) if self.layout else [None]
 
-    def read(self, part: range | None, columns: list[int]) -> Iterator[dict[int, pa.Array]]:
-        """The given columns, a bounded batch at a time."""
+    def read(
+        self, part: range | None, columns: list[int], types: dict[int, Any] | None = None
+    ) -> Iterator[dict[int, pa.Array]]:
+        """The given columns, a bounded batch at a time. Text that is likely to have these types is read faster."""
         columns = sorted(set(columns))
-        for batch in self._batches(part, columns):
+        for batch in self._batches(part, columns, types or {}):
             if batch is not None and batch.num_rows:
                 yield dict(zip(columns, map(_simple, batch.columns), strict=True))
 
-    def _batches(self, part: range | None, columns: list[int]) -> Iterator[Any]:
+    def _batches(self, part: range | None, columns: list[int], types: dict[int, Any]) -> Iterator[Any]:
         if self.layout:
             for block in text.blocks(self.file, self.layout.encoding, len(self.layout.preamble), part):
-                yield text.parse(self.file, self.layout, block, columns)
+                yield text.parse(self.file, self.layout, block, columns, types)
         elif self.groups:
             with self.file.open() as stream:
                 source, names = pyarrow.parquet.ParquetFile(stream), [self.names[k] for k in columns]

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -205,24 +206,38 @@ def line_of(file: File, layout: Layout, *cells: str) -> str:
     return file.name
 
 
-def parse(file: File, layout: Layout, block: bytes, columns: list[int]) -> pa.Table | None:
-    """The given columns of some lines, as strings."""
-    mark = re.escape(layout.separator.encode())
+def parse(file: File, layout: Layout, block: bytes, columns: list[int], types: dict[int, Any]) -> pa.Table | None:
+    """The given columns of some lines: of these types if every cell fits, which is the fast way; or else as strings."""
     if layout.padded:
         block = re.sub(rb"(?m)^ +| +(?=\r?$)| +(?= )", b"", block)
-    if block.lstrip(b"\r\n")[:1] == layout.separator.encode() or re.search(b"\n" + mark, block):
-        block = re.sub(rb"(?m)^[ " + mark + rb"]+\r?$", b"", block)
-    if not block.strip():
+    if not block or block.isspace():
         return None
-    names = [str(k) for k in range(len(layout.names))]
-    wanted = [names[k] for k in columns]
-    try:
+    names, wanted = list(map(str, range(len(layout.names)))), list(map(str, columns))
+
+    def read(kinds: dict[int, Any]) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char=layout.quote, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=max(2**20, 64 * len(names))),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char=layout.quote, newlines_in_values=not kinds),
+            pyarrow.csv.ConvertOptions(
+                column_types={str(k): kinds.get(k, pa.string()) for k in columns},
+                include_columns=wanted,
+                null_values=[""],
+            ),
         )
+
+    if types:
+        with suppress(pa.ArrowInvalid):
+            table = read(types)
+            if not all(
+                column.null_count or column.type == pa.string() for column in table.columns
+            ):  # or it may have rows of separators alone
+                return table
+    mark = layout.separator.encode()
+    if block.startswith(mark) or b"\n" + mark in block:
+        block = re.sub(rb"(?m)^[ " + re.escape(mark) + rb"]+\r?$", b"", block)
+    try:
+        return read({})
     except pa.ArrowInvalid:  # rows of uneven length, which Arrow cannot pad
         rows = list(_even_rows(file, layout, block))
         return pa.table([pa.array([row[k] for row in rows], pa.string()) for k in columns], names=wanted)
