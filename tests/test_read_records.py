@@ -19,6 +19,7 @@ def counted(path, frame="1D", **options):
     "text",
     [
         WIDE,
+        WIDE.replace(",1", ",1.00").replace(",0", ",0E+00") + "Total,2,2\n",
         WIDE.replace(",1", ",TRUE").replace(",0", ",false"),
         WIDE.replace(",1", "; Yes").replace(",0", "; n").replace(",", ";"),
         WIDE.replace(",1", "\tOn").replace(",0", "\tOFF").replace(",", "\t").replace("\n", "\r\n"),
@@ -45,7 +46,14 @@ def test_parquet_and_xlsx(tmp_path):
     assert counted(tmp_path / "a.parquet") == counted(tmp_path / "a.xlsx") == COUNTS
 
 
-@pytest.mark.parametrize("text", ["pump\npump, NA,pump\n\nNA\n", "\ufeffItem 1;Item 2\r\npump;\r\n NA;pump\r\nNA;\r\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pump\npump, NA,pump\n\nNA\n",
+        "Till 3\n\npump\npump|NA\nNA",
+        "\ufeffItem 1;Item 2\r\npump;\r\n NA;pump\r\nNA;\r\n",
+    ],
+)
 def test_baskets(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
     assert counted(tmp_path, 2) == COUNTS

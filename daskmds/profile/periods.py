@@ -9,7 +9,7 @@ _LONGEST = 2**21  # samples of one spectrum
 _BANDS = 8  # to an octave
 
 
-def _peaks(values: Floats) -> list[tuple[float, float]]:
+def _peaks(values: Floats, day: float) -> list[tuple[float, float]]:
     """The variance and the period of each band of the spectrum that stands out from the octaves around it."""
     from scipy.stats import gamma
 
@@ -24,7 +24,8 @@ def _peaks(values: Floats) -> list[tuple[float, float]]:
         below, above = np.median(level[max(0, k - _BANDS) : k - 1]), np.median(level[k + 1 : k + _BANDS + 1])
         free = max(widths[k] / 2, 0.7)  # the taper makes neighbouring frequencies alike
         background = max(np.sqrt(below * above), below / 3, above)
-        if level[k] == level[max(0, k - 2) : k + 3].max() > background * max(2.5, gamma.isf(1e-5, free) / free):
+        chance = 1e-2 if edges[k] - 1 <= len(values) / day <= edges[k + 1] else 1e-5  # a daily cycle is no surprise
+        if level[k] == level[max(0, k - 2) : k + 3].max() > background * max(2.5, gamma.isf(chance, free) / free):
             band = np.arange(edges[k - 1], edges[k + 2])
             found.append(
                 ((level[k] - background) * widths[k], len(values) / np.average(band, weights=power[band] ** 2))
@@ -32,17 +33,17 @@ def _peaks(values: Floats) -> list[tuple[float, float]]:
     return found
 
 
-def periods(values: Floats) -> list[float]:
-    """Up to three, in samples, the strongest first."""
+def periods(values: Floats, day: float = np.inf) -> list[float]:
+    """Up to three, in samples, the strongest first. `day` is in samples too."""
     known = values[np.isfinite(values)]
     if len(known) < 32:
         return []
     low, usual, high = np.quantile(known[:: 1 + len(known) // 10**5], [0.001, 0.5, 0.999])
     values = np.where(np.isfinite(values), values, usual).clip(low, high) / (max(abs(low), abs(high)) or 1)
-    peaks, factor = _peaks(values[:_LONGEST]), -(-len(values) // _LONGEST)
+    peaks, factor = _peaks(values[:_LONGEST], day), -(-len(values) // _LONGEST)
     if factor > 1:
         means = values[: len(values) // factor * factor].reshape(-1, factor).mean(1)
-        peaks += [(strength, period * factor) for strength, period in _peaks(means)]
+        peaks += [(strength, period * factor) for strength, period in _peaks(means, day / factor)]
     found: list[float] = []
     for strength, period in sorted(peaks, reverse=True):
         turns = np.array([other / period for _, other in peaks if other > 1.5 * period] + [p / period for p in found])
@@ -53,11 +54,12 @@ def periods(values: Floats) -> list[float]:
 
 
 def suggestion(values: Floats, step: int | None) -> str:
-    found = periods(values)
+    found = periods(values, durations.DAY / step if step else np.inf)
     if not found:
         return "The series has no clear period: take about the length of one event of interest."
     spelt = [f"{durations.about(p * step / 1e9)} ({p:.0f} samples)" if step else f"{p:.0f} samples" for p in found]
+    first = durations.spell(durations.rounded_up(found[0] * step)) if step else f"{found[0]:.0f}"
     return (
-        f"The series has a period of about {', and of '.join(spelt)}. A window of one period, such as {found[0]:.0f}, "
+        f"The series has a period of about {', and of '.join(spelt)}. A window of one period, such as {first}, "
         "maps single cycles; one of several maps their rhythm."
     )

@@ -36,6 +36,19 @@ class Baskets:
         return pa.chunked_array([pa.array(self._rows(text.as_text(self.file, b)), kind) for b in blocks], kind)
 
 
+def _lines_above(lines: list[str]) -> int:
+    """A title that an empty line sets apart, a hint for Excel, and a header that numbers the places."""
+    bare = [line.strip("\ufeff\r\n\t ,;|") for line in lines]
+    count = bare.index("") + 1 if "" in bare[:6] else 0
+    rest = "\n".join(bare[count:])
+    if any(" " not in line or re.split(r"[\t,;|]", line)[0] in rest for line in bare[: count - 1]) or not count:
+        count = 0
+    header = r'sep=.?|(?:"?(?:item|product)[ _]?\d+"?[,;|\s]*){2,}'
+    while count < len(bare) and re.fullmatch(header, bare[count], re.IGNORECASE):
+        count += 1
+    return count
+
+
 def open_baskets(file: File) -> Baskets:
     head, encoding = text.decoded(file, text.head_of(file))
     lines = head.splitlines(keepends=True)[:200]
@@ -43,9 +56,7 @@ def open_baskets(file: File) -> Baskets:
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
     if separator not in head and re.fullmatch(r"[\d\s\ufeff]*", head):
         separator = " "
-    # Exports often number the places in a basket: Item 1, Item 2.
-    numbered = lines and re.fullmatch(r'\ufeff?(?:"?(?:item|product)[ _]?\d+"?[,;|\s]*){2,}', lines[0], re.IGNORECASE)
-    above = lines[0] if numbered else "\ufeff" * head.startswith("\ufeff")
+    above = "".join(lines[: _lines_above(lines)]) or "\ufeff" * head.startswith("\ufeff")
     baskets = Baskets(file, encoding, separator, len(above.encode()), [])
     baskets.sample = [
         [cell.strip() for cell in row if cell.strip()] for row in baskets._rows("".join(lines)[len(above) :])

@@ -8,6 +8,7 @@ from daskmds.errors import InputError, listing
 from daskmds.read import columns
 from daskmds.read.baskets import Baskets
 from daskmds.read.cells import FALSE, TIMES, TRUE, look, plain
+from daskmds.read.switches import BIT
 from daskmds.read.tables import Column, Table
 
 FORMS = ("wide", "long", "baskets")
@@ -53,6 +54,12 @@ def _named(table: Table, pattern: re.Pattern[str], given: Column | None, option:
     return found[0] if len(found) == 1 and not columns.is_switch(table, found[0]) else None
 
 
+def _has_switches(table: Table, column: int) -> bool:
+    """Whether a fair part of a column is yes or no, or else it is empty."""
+    cells = [plain(cell) for cell in table.sample(column).to_pylist() if cell not in (None, "")]
+    return sum(cell in TRUE or cell in FALSE or bool(BIT.fullmatch(cell)) for cell in cells) >= 0.3 * len(cells)
+
+
 def uses_of(table: Table, asked: dict[str, Any]) -> Uses:
     where = {table.find(name, "where"): wanted for name, wanted in asked.get("where", {}).items()}
     by = table.find(asked["by"], "by") if "by" in asked else None
@@ -73,9 +80,9 @@ def uses_of(table: Table, asked: dict[str, Any]) -> Uses:
     blank = [k for k in ends if not table.names[k] and table.look(k) == "nothing"]
     aside = taken | {*time, *counters, *blank}
     items = chosen or [k for k in range(len(table.names)) if k not in aside]
-    if not chosen and all(looks[k] in ("text", "number") for k in items) and not asked.get("present"):
+    if not chosen and not asked.get("present") and not any(_has_switches(table, k) for k in items[:200]):
         raise InputError(
-            f"No column of {table.file.name} holds only yes and no; it has {listing(table.names)}. For a long table "
+            f"No column of {table.file.name} holds yes and no; it has {listing(table.names)}. For a long table "
             "name record and item; for one basket a line set form='baskets'; for other words set present and absent."
         )
     return Uses(time, where, by, record, None, items)

@@ -14,7 +14,7 @@ from daskmds import tasks
 from daskmds.errors import InputError, listing
 from daskmds.read import forms, options, zones
 from daskmds.read.baskets import Baskets, open_baskets
-from daskmds.read.cells import plain
+from daskmds.read.cells import look, plain
 from daskmds.read.columns import Time
 from daskmds.read.extract import located, rows_where
 from daskmds.read.files import Paths, expand, explained
@@ -143,12 +143,19 @@ def _rows(plan: Plan, table: Table, uses: forms.Uses, batch: dict[int, pa.Array]
     return pd.concat([pd.DataFrame(marks), pd.DataFrame(cells.T, columns=plan.items, copy=False)], axis=1)
 
 
+def _without_footer(batch: dict[int, pa.Array], uses: forms.Uses) -> dict[int, pa.Array]:
+    """A last row with a word for its time holds totals."""
+    last = batch[uses.time[0]][-1:].to_pylist() if uses.time else []
+    is_footer = last and isinstance(last[0], str) and not any(map(str.isdigit, last[0])) and look(last[0]) == "text"
+    return {k: cells[:-1] for k, cells in batch.items()} if is_footer else batch
+
+
 def _read_part(plan: Plan, meta: pd.DataFrame, table: Any, uses: forms.Uses | None, part: range | None) -> pd.DataFrame:
     if uses is None:
         return pd.DataFrame({"basket": pd.array(table.read(part), _BASKET)})
     wanted = [k for k in (*uses.time, *uses.where, uses.by, uses.record, uses.item, *uses.items) if k is not None]
     with located(table):
-        batches = (rows_where(batch, uses.where) for batch in table.read(part, wanted))
+        batches = (_without_footer(rows_where(batch, uses.where), uses) for batch in table.read(part, wanted))
         found = [_rows(plan, table, uses, batch) for batch in batches if len(batch[wanted[0]])]
     return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else meta
 

@@ -1,5 +1,6 @@
 """Cells to booleans."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -10,6 +11,7 @@ from daskmds.read.cells import FALSE, TRUE, plain
 from daskmds.read.numbers import CellError, distinct
 
 MOST_ITEMS = 250_000
+BIT = re.compile(r"\+?[01](\.0*)?(e[-+]?0+)?")
 
 
 def to_switches(
@@ -25,6 +27,8 @@ def to_switches(
     values = np.empty(len(words), bool)
     for k, word in enumerate(words.tolist()):
         spelling = plain(word).replace(",", ".")
+        if spelling not in (*present, *absent) and BIT.fullmatch(spelling):
+            spelling = spelling.lstrip("+")[0]
         if spelling in present or spelling in absent:
             values[k] = spelling in present
         elif spelling in TRUE or spelling in FALSE:

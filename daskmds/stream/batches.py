@@ -74,7 +74,7 @@ def coded(cells: pa.Array) -> tuple[Indices, list[str]]:
         places, labels = coded(cells.dictionary)
         return np.append(places, -1)[cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()], labels
     words, found = distinct(cells)
-    places, unique = pd.factorize(words.mask(words == ""))
+    places, unique = pd.factorize(words.mask(words == "").str.normalize("NFC"))
     return places[found], unique.tolist()
 
 

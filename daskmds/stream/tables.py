@@ -184,6 +184,8 @@ def burt_tables(
     counts, framing = _aggregate(source, framing.on_clock(source.roles.time is not None, source.zone), most)
     assert counts.items is not None
     keys = framing.all_keys(counts.frames)
+    if counts.items.empty:
+        raise InputError("The records hold no item at all. Check the column given as item.")
     items = counts.items if source.form == "wide" else pd.Index(sorted(counts.items, key=natural), dtype=object)
     _check_size(len(keys), len(items))
     rows, together = np.zeros(len(keys), np.int64), np.zeros((len(keys), len(items), len(items)), np.int64)
