@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from daskmds.store.results import open_result as open_result
     from daskmds.stream.monitor import monitor as monitor
     from daskmds.stream.tables import burt_tables as burt_tables
+    from daskmds.view.pages import explore as explore
     from daskmds.view.pictures import plot as plot
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ _HOMES = {
     "burt_tables": "stream.tables",
     "monitor": "stream.monitor",
     "open_result": "store.results",
+    "explore": "view.pages",
     "plot": "view.pictures",
 }
 __all__ = ["InputError", "StoreBusyError"]

@@ -1,9 +1,19 @@
 """Variables labelled as the CF conventions ask."""
 
+import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
+
+_OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
+family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component"""
+
+
+def variable_name(column: str) -> str:
+    """A user's column name as Zarr and xarray can keep it, apart from the results' own."""
+    name = re.sub(r"\W+", "_", column).strip("_")[:100] or "column"
+    return f"{name}_carried" if name.lower() in _OURS.split() else name
 
 
 def variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Variable:

@@ -32,7 +32,7 @@ def test_the_hourly_alarm_monitor(cli, folder):
         table[rows].to_csv(folder / f"alarms/{name}.csv")
         printed = cli("run", folder / "hourly-alarm-monitor.toml", status=status).stdout
     assert "2025-01-02 01:00: a change begins" in printed
-    assert "Wrote alarms.png" in printed
+    assert "Wrote alarms.html" in printed
 
 
 @pytest.mark.parametrize(

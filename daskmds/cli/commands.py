@@ -83,7 +83,9 @@ def monitor(**given: Any) -> int:
 
 @main.command()
 @click.argument("store")
-@click.option("--out", required=True, multiple=True, metavar="FILE", help="A .png, .svg or .pdf. May be repeated.")
+@click.option(
+    "--out", required=True, multiple=True, metavar="FILE", help=".html, .png, .svg, .pdf or .csv. May be repeated."
+)
 @click.option("--color", help="family, time, season, hour, weekday or a carried column.")
 @click.option("--group", type=click.Choice(["salient", "stream", "profile"]), help="Which of the store's results.")
 @click.option("--view", help="One figure of a stream: map, dendrogram, mosaic, trajectories or timeline.")

@@ -12,7 +12,7 @@ from daskmds.cli.summaries import Summary
 from daskmds.errors import InputError, redacted
 from daskmds.store.claim import running
 from daskmds.store.objects import Objects
-from daskmds.store.results import attributes, load
+from daskmds.store.results import attributes, shown_in
 from daskmds.store.writer import PROGRESS, writing
 
 
@@ -65,11 +65,9 @@ def report(
 ) -> Summary:
     from daskmds.view.files import save
 
-    objects = Objects(store)
-    group = group or next((name for name in ("salient", "stream") if name in attributes(objects)), "profile")
-    result = load(objects, group)
+    result, profile = shown_in(store, group)
     for path in out:
-        save(result, path, color, view)
+        save(result, profile, path, color, view)
     return Summary([f"Wrote {redacted(path)}." for path in out], {})
 
 
@@ -80,8 +78,8 @@ def demo(out: str) -> Summary:
     fridge = simulate.fridge_year()[::2]
     atlas = dm.salient_map(fridge, "6h", store, revise=True, progress=True)
     lines = ["A simulated year of a fridge:", *summaries.of_map(atlas).lines]
-    lines += report(store, [str(Path(out, "fridge.png"))], "season").lines
+    lines += report(store, [str(Path(out, f"fridge.{kind}")) for kind in ("png", "html")], "season").lines
     store = str(Path(out, "stream.zarr"))
     result = dm.monitor(simulate.swapped_items(), 500, 1, store=store, revise=True)
     lines += ["", "A simulated binary stream, in which items change groups:", *summaries.of_stream(result).lines]
-    return Summary(lines + report(store, [str(Path(out, "stream.png"))]).lines, {})
+    return Summary(lines + report(store, [str(Path(out, f"stream.{kind}")) for kind in ("png", "html")]).lines, {})

@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from daskmds import durations
-from daskmds.errors import InputError
+from daskmds.errors import InputError, listing
 from daskmds.jit import inner
 from daskmds.read.clock import choose_grid
 from daskmds.read.numbers import Floats
 from daskmds.read.readings import Readings
 from daskmds.read.stamps import Times
-from daskmds.variables import variable
+from daskmds.variables import variable, variable_name
 
 LONGEST_GRID = 500_000_000
 _MOST_EMPTY = 1000  # steps for each reading, on a grid of over ten million
@@ -52,9 +52,11 @@ class Gridded:
             attrs |= {"timezone": readings.zone, "samples_held": self.held}
             attrs |= {"first_time": durations.stamp(times[0]), "last_time": durations.stamp(times[-1])}
         coords = {
-            name: variable(dim, values, name, unit or "unknown")
+            variable_name(name): variable(dim, values, name, unit or "unknown")
             for (name, values), unit in zip(self.carried.items(), readings.units[1:], strict=True)
         }
+        if len(coords) < len(readings.names) - 1:
+            raise InputError(f"Two of the carried columns {listing(readings.names[1:])} are named alike. Rename one.")
         index = xr.indexes.PandasIndex(pd.Index(axis.values, copy=False), dim)
         # Through a Dataset, since a DataArray would copy the axis.
         coordinates = xr.Coordinates(index.create_variables({dim: axis}) | coords, {dim: index})

@@ -48,7 +48,8 @@ def salient_map(
         atlas, last = current(writer, "salient", name), load_work(writer, "map")
         if atlas is None:
             announce(writer, "salient")
-            atlas = embed(select_salient(profile, **options), components).assign_attrs(fingerprint=name)
+            atlas = embed(select_salient(profile, **options), components)
+            atlas.attrs |= {"fingerprint": name, "profile_fingerprint": profile.attrs["fingerprint"]}
             if last and last.facts["window"] == atlas.attrs["window"]:
                 atlas = aligned(atlas, last.arrays["start"], last.arrays["position"])
             publish(writer, "salient", atlas)

@@ -10,7 +10,7 @@ from daskmds.profile.windows import OK, describe, rescaled
 from daskmds.salient.families import select_families
 from daskmds.salient.paper import select_paper
 from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile
-from daskmds.variables import flags, variable
+from daskmds.variables import flags, variable, variable_name
 
 METHODS = ("families", "paper")
 
@@ -128,8 +128,8 @@ def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float)
         if name != dim and carried.ndim and carried.dtype.kind in "biuf":
             rows = np.lib.stride_tricks.sliding_window_view(carried.values, m)[start]
             average = xr.Variable((each, "lag"), rows).mean("lag", skipna=True)
-            label = f"{name}_carried" if name in variables or name in coords else str(name)
-            coords[label] = variable(each, average, f"mean {name}", carried.attrs.get("units", "unknown"))
+            title = f"mean {carried.attrs.get('long_name', name)}"
+            coords[variable_name(str(name))] = variable(each, average, title, carried.attrs.get("units", "unknown"))
     covered = np.diff(np.sort(start), append=np.inf).clip(max=m).sum()
     attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
     attrs |= {"series": profile["value"].attrs.get("long_name", "value"), "samples": profile.sizes[dim]}

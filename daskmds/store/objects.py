@@ -68,12 +68,17 @@ def _patiently(call: Callable[[], T]) -> T:
         try:
             with storage_errors():
                 return call()
-        except (PermissionError, FileNotFoundError):
+        except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError):
             raise
         except OSError:
             time.sleep(pause)
     with storage_errors():
         return call()
+
+
+def write_file(url: str | os.PathLike[str], content: bytes) -> None:
+    fs, path = filesystem(os.fspath(url))
+    _patiently(lambda: fs.pipe_file(path, content))
 
 
 def is_local(url: str) -> bool:

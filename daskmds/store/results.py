@@ -135,6 +135,15 @@ def current(writer: Writer | None, group: str, wanted: str) -> xr.Dataset | None
         return None
 
 
+def shown_in(store: Location, group: str | None = None) -> tuple[xr.Dataset, xr.Dataset | None]:
+    """A store's main result and, if that is a map, the profile that it was made from."""
+    objects = Objects(store)
+    groups = attributes(objects)
+    result = load(objects, group or next((name for name in ("salient", "stream") if name in groups), "profile"))
+    made_from = result.attrs.get("profile_fingerprint", "")
+    return result, load(objects, "profile") if groups.get("profile", {}).get("fingerprint") == made_from else None
+
+
 def open_result(store: Location, group: str) -> xr.Dataset:
     """Load a finished result, checking that every chunk is there and passes its checksum.
 

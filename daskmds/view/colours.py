@@ -9,11 +9,12 @@ import xarray as xr
 from daskmds.errors import InputError, listing
 from daskmds.read.cells import plain
 from daskmds.read.zones import to_wall
-from daskmds.variables import meanings
+from daskmds.variables import meanings, variable_name
 
 # Okabe and Ito's colours, and two of Paul Tol's: told apart under the common colour blindnesses.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933")
 GREY, INK = "#b4b4b4", "#222222"
+ALARM = PALETTE[5]
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
@@ -27,6 +28,11 @@ class Colouring(NamedTuple):
 
 def colour_of(group: int) -> str:
     return INK if group < 0 else PALETTE[group] if group < len(PALETTE) else GREY
+
+
+def cluster_colours(result: xr.Dataset) -> Any:
+    """By epoch and item; grey outside the fit."""
+    return np.array([*PALETTE, GREY])[np.minimum(result["cluster"].values, len(PALETTE))]
 
 
 def titled(name: object, units: object) -> str:
@@ -85,7 +91,8 @@ def colouring(atlas: xr.Dataset, color: Any) -> Colouring:
     """By a name, by one value a pick, or by a variable along the series, read at each window's middle."""
     known = colourings(atlas)
     if color is None or isinstance(color, str):
-        found = [choice for name, choice in known.items() if color is None or plain(name) == plain(color)]
+        spellings = plain(color), plain(variable_name(str(color)))
+        found = [choice for name, choice in known.items() if color is None or plain(name) in spellings]
         if not found:
             raise InputError(f"color={color!r} is not known. Give one of {listing(known, 20)}, or an array.")
         return found[0]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskmds.stream.mca import ward
+from daskmds.view.colours import INK, cluster_colours
 
 
 def plane(positions: Any) -> Any:
@@ -35,15 +36,20 @@ def item_points(result: Any) -> tuple[Any, Any]:
     return plane(result["reference_position"].values[:, :, 1]), plane(result["position"].values[:, :, 1])
 
 
-def tree(result: Any, epoch: int) -> tuple[Any, Any, Any]:
-    """Ward's dendrogram: the items in the order of its leaves, and each link's places and heights."""
+def tree(result: Any) -> tuple[Any, Any, Any, Any]:
+    """The first reference's dendrogram: its leaves' items, and each link's places, heights and colour."""
     from scipy.cluster.hierarchy import leaves_list
 
-    active = np.flatnonzero(result["cluster"].values[epoch] >= 0)
-    links = ward(result["reference_position"].values[epoch, active, 1])
+    active = np.flatnonzero(result["cluster"].values[0] >= 0)
+    links = ward(result["reference_position"].values[0, active, 1])
     leaves, sides = leaves_list(links), links[:, [0, 0, 1, 1]].astype(int)
     # SciPy's own layout recurses, and a chain of a thousand items is too deep for that.
     places, heights = np.argsort(leaves).astype(float).tolist(), np.append(np.zeros(len(active)), links[:, 2])
     for left, right in sides[:, 1:3]:
         places.append((places[left] + places[right]) / 2)
-    return active[leaves], np.array(places)[sides], np.where([1, 0, 0, 1], heights[sides], links[:, 2:3])
+    corners, within = (
+        np.array(places)[sides],
+        np.arange(len(links)) < len(active) - len(set(result["cluster"].values[0, active])),
+    )
+    colours = np.where(within, cluster_colours(result)[0, active[leaves]][corners[:, 0].astype(int)], INK)
+    return active[leaves], corners, np.where([1, 0, 0, 1], heights[sides], links[:, 2:3]), colours

@@ -80,10 +80,9 @@ def _panels(figure: Any, count: int) -> list[Axes]:
 
 def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> None:
     chosen, (lags, unit) = spread_out(points, _SHAPES), words.lags(atlas)
-    times = clock(atlas, atlas["time"].values)[0]
+    moments = words.moments(clock(atlas, atlas["time"].values)[0])
     for letter, pick, axes in zip("ABCDEF", chosen, _panels(figure, len(chosen)), strict=False):
-        when = str(times[pick])[:16].replace("T", " ") if times.dtype.kind == "M" else f"sample {times[pick]:,}"
-        dress(axes, unit, titled("value", atlas["mean"].attrs["units"]), f"{letter}: {when}")
+        dress(axes, unit, titled("value", atlas["mean"].attrs["units"]), f"{letter}: {moments[pick]}")
         one = atlas.isel(subsequence=pick)
         axes.plot(lags, one["shape"].values * one["deviation"].values + one["mean"].values, color=INK, lw=0.8)
         map_axes.annotate(letter, points[pick], (4, 4), textcoords="offset points", weight="bold")

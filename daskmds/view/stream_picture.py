@@ -12,12 +12,11 @@ from daskmds.errors import InputError, listing
 from daskmds.variables import meanings
 from daskmds.view import words
 from daskmds.view.canvas import dress, headline, literal
-from daskmds.view.colours import GREY, INK, PALETTE, colour_of
+from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
 from daskmds.view.geometry import item_points, tree
 from daskmds.view.labels import place_labels
 
 _MOST_LABELS, _MOST_FRAMES, _MOST_MOVERS = 120, 8, 20
-ALARM = PALETTE[5]
 
 
 class _Drawing:
@@ -25,7 +24,7 @@ class _Drawing:
         self.result, self.items, self.frames = result, result["item"].values, words.frame_names(result)
         self.homes, self.points = item_points(result)
         self.moved, self.epochs = result["moved"].values, result["frame_epoch"].values
-        self.colours = np.array([[GREY if k < 0 else colour_of(k) for k in row] for row in result["cluster"].values])
+        self.colours = cluster_colours(result)
         often = np.argsort(-self.moved.sum(0), kind="stable")
         self.movers = often[: min(_MOST_MOVERS, self.moved.any(0).sum())]
         self.labels: list[Any] = []  # placed once the layout is final
@@ -45,12 +44,9 @@ class _Drawing:
         self.labels.append((axes, self.homes[0, named], self.items[named], 7, 22))
 
     def dendrogram(self, panel: Any) -> None:
-        leaves, places, heights = tree(self.result, 0)
+        leaves, places, heights, colours = tree(self.result)
         title = f"Ward's clustering on {words.counted(self.result.sizes['component'], 'axis', 'axes')}"
         axes = dress(panel.subplots(), y="distance", title=title)
-        groups = self.result["cluster"].values[0, leaves]
-        cut = np.sort(heights[:, 1])[len(leaves) - len(set(groups)) - 1] if len(set(groups)) < len(leaves) else -1
-        colours = np.where(heights[:, 1] <= cut, self.colours[0, leaves[places[:, 0].astype(int)]], INK)
         axes.add_collection(LineCollection(list(np.stack([places, heights], -1)), colors=list(colours), linewidths=1))
         axes.autoscale()
         axes.set_xlim(-1, len(leaves))

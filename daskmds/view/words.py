@@ -84,10 +84,28 @@ def findings(result: xr.Dataset) -> pd.DataFrame:
     items = result["item"].values
 
     def sentence(item: int, partner: int, before: float, after: float) -> str:
-        if partner < 0:
-            verb = "is new:" if before == 0 else "is gone:" if after == 0 else "is always on:" if after == 1 else "is"
-            return f"{items[item]} {verb} in {after:.1%} of records, from {before:.1%}"
-        verb = "more" if after > before else "less"
-        return f"{items[item]} goes {verb} with {items[partner]}: correlation {after:.2f}, from {before:.2f}"
+        change, old, new = what_changed(before, after, items[partner] if partner >= 0 else None)
+        return f"{items[item]} {change}: from {old} to {new}"
 
     return table.assign(sentence=[sentence(*row[1:]) for row in table.itertuples(index=False)])
+
+
+def what_changed(before: float, after: float, partner: str | None) -> tuple[str, str, str]:
+    """The change in words, and the old and the new value."""
+    if partner is not None:
+        return (
+            f"goes {'more' if after > before else 'less'} with {partner}",
+            f"correlation {before:.2f}",
+            f"{after:.2f}",
+        )
+    usual = "is more common" if after > before else "is rarer"
+    change = "is new" if before == 0 else "is gone" if after == 0 else "is always on" if after == 1 else usual
+    return change, f"{before:.1%} of records", f"{after:.1%}"
+
+
+def moments(times: Any) -> list[str]:
+    """Local times, or sample numbers, no finer than they need to be."""
+    if times.dtype.kind != "M":
+        return [f"sample {sample:,}" for sample in times.tolist()]
+    unit = next(unit for unit in ("m", "s", "ms", "ns") if (times == times.astype(f"M8[{unit}]")).all())
+    return [moment.replace("T", " ") for moment in np.datetime_as_string(times, unit).tolist()]  # type: ignore[call-overload]
