@@ -8,9 +8,10 @@ import xarray as xr
 from hard_series import hard_series, walk, with_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import assert_exact
+from oracles import assert_exact, z_normalised
 
 import daskmds as dm
+from daskmds.profile import job, kernel
 from daskmds.variables import meanings
 
 HARD = hard_series()
@@ -56,7 +57,8 @@ def test_worker_processes_give_the_same(workers, tiling):
 
 def test_exact_on_narrow_vectors(python):
     script = """
-import daskmds as dm, hard_series, oracles
+import daskmds as dm
+from daskmds.profile import job, kernel, hard_series, oracles
 from daskmds.profile import vectors
 for series in hard_series.hard_series().values():
     oracles.assert_exact(dm.matrix_profile(series, 33), series, 33)
@@ -131,3 +133,34 @@ def test_bad_input_is_refused_and_leaves_nothing(series, options, cause, tmp_pat
     with pytest.raises(dm.InputError, match=cause):
         dm.matrix_profile(series, **{"window": 10} | options, store=tmp_path / "s")
     assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize("name", ["trend", "near repeats", "fading", "netcdf fill"])
+def test_the_float64_filter_gives_the_same(name, monkeypatch):
+    expected = dm.matrix_profile(HARD[name], 33)
+    monkeypatch.setattr(kernel, "_PATIENCE", -np.inf)
+    xr.testing.assert_identical(dm.matrix_profile(HARD[name], 33), expected)
+
+
+@pytest.mark.parametrize("m", [4, 40, 260])
+@pytest.mark.parametrize("name", HARD)
+def test_an_approximate_profile_has_true_distances_and_seeds_the_exact_one(name, m, monkeypatch):
+    rough, exact = dm.matrix_profile(HARD[name], m, approximate=True), dm.matrix_profile(HARD[name], m)
+    assert (rough.attrs["approximate"], exact.attrs["approximate"]) == (1, 0)
+    xr.testing.assert_equal(rough["status"], exact["status"])
+    z, found = z_normalised(HARD[name], m), np.flatnonzero(rough["neighbor"] >= 0)
+    others = rough["neighbor"].values[found]
+    assert (abs(others - found) > m / 4).all()
+    np.testing.assert_allclose(rough["distance"][found], np.linalg.norm(z[found] - z[others], axis=1), atol=1e-8)
+    monkeypatch.setattr(job, "_WORTH_A_GUESS", 0)
+    xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), exact)
+
+
+def test_an_exact_run_goes_on_from_an_approximate_one(tmp_path):
+    series = walk(20_000)
+    rough, exact = dm.matrix_profile(series, 200, tmp_path, approximate=True), dm.matrix_profile(series, 200)
+    assert 1 < (rough["distance"] / exact["distance"]).mean() < 1.05
+    for approximate in False, True:
+        found = dm.matrix_profile(series, 200, tmp_path, approximate=approximate)
+        xr.testing.assert_equal(found, exact)
+        assert not found.attrs["approximate"]

@@ -60,6 +60,7 @@ series = _together(
     option("--carry", metavar="COLUMN", multiple=True, help="Keep this column for colouring. May be repeated."),
     option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
     option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
+    flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
     flag("--allow-gaps", "Go on even if gaps void most windows."),
     flag("--dry-run", "Print the tiles, the memory and the time that the profile would take, and write nothing."),
 )

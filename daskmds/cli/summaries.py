@@ -28,7 +28,7 @@ def _reading(result: xr.Dataset, samples: int) -> list[str]:
     return [
         f"Read {facts['rows_read']:,} rows into {grid}.",
         f"Samples: {held}{facts['samples_missing']:,} missing. Windows lost to gaps: {facts['windows_lost']:.1%}.",
-    ]
+    ] + ["The profile is approximate. Run again without --approximate to make it exact."] * facts["approximate"]
 
 
 def of_profile(profile: xr.Dataset) -> Summary:

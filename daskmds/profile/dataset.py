@@ -24,6 +24,7 @@ def matrix_profile(
     exclusion: Length | None = None,
     noise_floor: float = 0,
     *,
+    approximate: bool = False,
     revise: bool = False,
     allow_gaps: bool = False,
     progress: bool | None = None,
@@ -42,6 +43,9 @@ def matrix_profile(
         A neighbour starts more than this far away. By default a quarter of the window, rounded up.
     noise_floor : float
         A window whose range is at most this, in the data's units, is flat and takes no part.
+    approximate : bool
+        For a first look: search a coarser series, then refine. Distances are true, but neighbours may not be the
+        nearest. A later exact call on the same store starts from them.
     revise : bool
         Let readings or parameters that contradict the store's replace them.
     allow_gaps : bool
@@ -65,8 +69,9 @@ def matrix_profile(
     readings = as_readings(series)
     with writing(store) as writer:
         job = prepare(readings, writer, window, exclusion, noise_floor, revise, allow_gaps)
-        complete(job, writer, progress)
+        complete(job, writer, progress, approximate)
         array = job.series.to_array()
+        array.attrs["approximate"] = int(job.search.todo.any())
         carried = job.series.carried.values()
         name = fingerprint(job.series.values, *carried, job.series.first, job.rules, array.attrs) if writer else ""
         profile = current(writer, "profile", name)

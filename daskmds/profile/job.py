@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmds import durations
 from daskmds.errors import InputError, whole_number
+from daskmds.profile.guess import guess
 from daskmds.profile.matches import MOST_SAMPLES
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search, plan
@@ -22,6 +23,7 @@ from daskmds.store.results import announce, fingerprint
 from daskmds.store.writer import Work, Writer, load_work
 
 LEAST_WINDOW = 4
+_WORTH_A_GUESS = 5e9  # pairs
 
 
 @dataclass
@@ -123,10 +125,16 @@ def prepare(
     return Job(series, rules, windows, search, name, False)
 
 
-def complete(job: Job, writer: Writer | None, progress: bool | None) -> None:
-    """Compute the tiles that are left."""
+def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
+    """Compute the tiles that are left or, if `approximate`, only make a first guess at them."""
     search, pairs = job.search, job.search.pairs()
     left = pairs[search.todo].sum()
+    rules = job.rules._replace(noise_floor=job.rules.noise_floor * rescaled(job.series.values)[1])
+    # Good matches from the start spare the tiles many that are soon beaten.
+    if left and (
+        approximate or (not job.stored and left > max(pairs.sum() / 2, _WORTH_A_GUESS) and rules.window >= 128)
+    ):
+        guess(job.windows, rules, search.keys)
     if writer:
         if not job.stored:
             work = to_work(job.series.readings)
@@ -141,9 +149,10 @@ def complete(job: Job, writer: Writer | None, progress: bool | None) -> None:
         advance(pairs[i, j])
         checkpoints.add(pairs[i, j])
 
-    floor = job.rules.noise_floor * rescaled(job.series.values)[1]
+    if approximate:
+        return
     with (
         progress_bar("profile", left, progress) as advance,
         Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
     ):
-        run_tiles(job.windows.samples, job.rules._replace(noise_floor=floor), search, merged)
+        run_tiles(job.windows.samples, rules, search, merged)

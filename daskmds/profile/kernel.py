@@ -8,7 +8,8 @@ Three tests, each on what passed the one before:
 2. `_sift` repeats that stride for one register, testing each pair against its own bar.
 3. `_replay` repeats it for one diagonal in float64, and records matches.
 
-The first two add a proven error bound, so they only save work: the third alone decides.
+The first two add a proven error bound, so they only save work: the third alone decides. Where windows
+are so alike that float32 lets most pairs through, the tile starts over with the first two in float64.
 """
 
 from typing import Any, NamedTuple
@@ -19,13 +20,14 @@ from numpy.typing import NDArray
 
 from daskmds.jit import inlined, inner
 from daskmds.profile import vectors as v
-from daskmds.profile.matches import Keys, floor_of, grade_of, key_of, settled
-from daskmds.profile.tracks import Side, Singles, Track, bar_of, lay_out, slide_minimum, stride_for
+from daskmds.profile.matches import Keys, floor_of, floors, grade_of, key_of
+from daskmds.profile.tracks import Reals, Side, Track, bar_of, lay_out, slide_minimum, stride_for
 from daskmds.profile.vectors import LANES, SPAN, WIDTH
 from daskmds.profile.windows import Floats, covariance, describe
 
 # When this share of registers passes the coarse test in vain, the next strips skip it for the fine one.
 _MOST_FUTILE, _FINE_STRIPS = 0.12, 15
+_PATIENCE, _USUAL_WASTE = 1e7, 0.03  # pairs; and a share of the pairs swept
 _STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
 _DIRECT_ERROR = 2.0**-39  # of a correlation computed directly
 
@@ -41,11 +43,11 @@ class Block(NamedTuple):
 
 
 class _Lanes(NamedTuple):
-    """The patch's diagonals: their float32 sums, and where float64 last left each."""
+    """The patch's diagonals: their sums, and where float64 last left each."""
 
-    base: Singles
-    top: Singles
-    margin: Singles
+    base: Reals
+    top: Reals
+    margin: Reals
     row: NDArray[np.int64]
     cov: Floats
     drift: Floats
@@ -54,27 +56,32 @@ class _Lanes(NamedTuple):
 def compute_tile(rows: Block, columns: Block, m: int, exclusion: int, noise_floor: float) -> tuple[Keys, Keys]:
     """Improve both blocks' keys by all their pairs with column - row > exclusion."""
 
-    def side(block: Block, other: Block) -> Side:
+    def side(block: Block, other: Block, dtype: Any) -> Side:
         keys = block.keys.copy()  # under threads, the driver may still be merging into it
         windows = describe(block.samples, m, noise_floor, block.first)
-        return lay_out(windows, m, block.first, keys, settled(keys, block.first, other.starts))
+        return lay_out(windows, m, block.first, keys, floors(keys, block.first, other.starts), dtype)
 
-    down = side(rows, columns)
-    across = down if rows.first == columns.first else side(columns, rows)
-    if min(down.track.bar.min(), across.track.bar.min()) < np.inf:
-        lanes = _Lanes._make([*_aligned(3, SPAN), np.empty(SPAN, np.int64), np.empty(SPAN), np.empty(SPAN)])
-        _search(down, across, lanes, m, exclusion, stride_for(m))
+    for dtype in np.float32, np.float64:
+        down = side(rows, columns, dtype)
+        across = down if rows.first == columns.first else side(columns, rows, dtype)
+        lanes = _Lanes._make([*_aligned(3, SPAN, dtype), np.empty(SPAN, np.int64), np.empty(SPAN), np.empty(SPAN)])
+        if min(down.track.bar.min(), across.track.bar.min()) == np.inf:
+            break
+        if _search(down, across, lanes, m, exclusion, stride_for(m), _PATIENCE if dtype is np.float32 else np.inf):
+            break
+        rows, columns = rows._replace(keys=down.exact.keys), columns._replace(keys=across.exact.keys)
     return down.exact.keys, across.exact.keys
 
 
-def _aligned(count: int, length: int) -> Singles:
+def _aligned(count: int, length: int, dtype: Any) -> Reals:
     """Rows that begin on cache lines."""
-    raw = np.zeros(count * length + 16, np.float32)
-    return raw[-raw.ctypes.data % 64 // 4 :][: count * length].reshape(count, length)
+    raw = np.zeros(count * length + 16, dtype)
+    return raw[-raw.ctypes.data % 64 // raw.itemsize :][: count * length].reshape(count, length)
 
 
 @inner
-def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int) -> None:
+def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int, patience: float) -> bool:
+    """Return False on giving up, once `patience` more pairs were replayed in vain than is usual."""
     fine = 0
     for r in range(len(rows.runs)):
         down = rows.runs[r, 0], rows.runs[r, 1], rows.runs[r, 2]
@@ -93,7 +100,10 @@ def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, st
                 strip = turn * hop & (turns - 1)
                 if strip < strips:
                     diagonal = lowest + strip * SPAN
-                    raised, futile = _sweep(rows, down, columns, across, lanes, diagonal, m, stride, fine > 0)
+                    raised, futile, waste = _sweep(rows, down, columns, across, lanes, diagonal, m, stride, fine > 0)
+                    patience -= waste
+                    if patience < 0:
+                        return False
                     stale += raised
                     fine = fine - 1 if fine else _FINE_STRIPS if futile > _MOST_FUTILE else 0
                 if stale * 2 > height + width or (stale and turn == turns - 1):
@@ -102,6 +112,7 @@ def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, st
                         columns.track.bar, columns.track.low_bar, across[2] - stride, across[2] + width, stride
                     )
                     stale = 0
+    return True
 
 
 Run = tuple[int, int, int]
@@ -110,14 +121,14 @@ Run = tuple[int, int, int]
 @inner
 def _sweep(
     rows: Side, down: Run, columns: Side, across: Run, lanes: _Lanes, diagonal: int, m: int, stride: int, fine: bool
-) -> tuple[int, float]:
-    """Search SPAN diagonals of two runs. Return how many bars rose, and the share of futile hits."""
+) -> tuple[int, float, float]:
+    """Search SPAN diagonals. Return the bars raised, the share of futile hits, and the excess of vain replays."""
     a, b = rows.track, columns.track
     for lane in range(SPAN):
         lanes.row[lane] = -m
     first = max(0, -diagonal - WIDTH + 1) - m + 1
     stop = min(down[1] - down[0] + SPAN - WIDTH, across[1] - across[0] - diagonal)
-    cov, raised, futile = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0
+    cov, raised, futile, vain = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0, 0
     for step in range(first, stop, stride):
         i, j = down[2] + step, across[2] + step + diagonal
         v.store(lanes.base, cov)
@@ -144,10 +155,11 @@ def _sweep(
                 passed ^= 1 << best
                 k = lane + best
                 rose = _replay(rows, down, columns, across, lanes, k, step - behind, diagonal + k, m, stride)
-                raised += rose
-                if rose and passed & (passed - 1):
+                raised, vain = raised + max(rose, 0), vain + (rose < 0)
+                if rose > 0 and passed & (passed - 1):
                     passed &= _sift(a, i - behind, b, j + lane - behind, lanes, lane, stride)
-    return raised, futile * stride / (v.REGISTERS * max(stop - first, 1))
+    steps = max(stop - first, 1)
+    return raised, futile * stride / (v.REGISTERS * steps), vain * stride - _USUAL_WASTE * SPAN * steps
 
 
 @inlined
@@ -171,9 +183,9 @@ def _coarse(a: Track, i: int, b: Track, j: int, top: Any, stride: int) -> tuple[
 
 
 @inlined
-def _fine(a: Track, i: int, b: Track, j: int, top: Singles, stride: int) -> tuple[Any, int]:
+def _fine(a: Track, i: int, b: Track, j: int, top: Reals, stride: int) -> tuple[Any, int]:
     """As `_coarse`, but with each pair's own bar, at twice the cost."""
-    rise, signs = v.filled(v.load_patch(top, 0), 0.0), v.all_negative()
+    rise, signs = v.filled(v.load_patch(top, 0), 0.0), v.all_negative(v.load(top, 0))
     for s in range(stride):
         rise = _advance(a, i + s, b, j + s, rise)
         # s >> 16 is 0, but keeps LLVM from hoisting the load into registers that it would then spill.
@@ -215,7 +227,7 @@ def _replay(
     m: int,
     stride: int,
 ) -> int:
-    """Record the matches in one stride of one diagonal. Return how many bars rose."""
+    """Record the matches in one stride of one diagonal. Return how many bars rose, or -1 if no pair came close."""
     a, b = rows.exact, columns.exact
     start = down[0] + max(step, 0, -diagonal)
     stop = down[0] + min(step + stride, down[1] - down[0], across[1] - across[0] - diagonal)
@@ -228,7 +240,7 @@ def _replay(
         start, cov, drift = lanes.row[lane] + 1, lanes.cov[lane], lanes.drift[lane]
     else:
         cov, drift = covariance(rows.windows, start, columns.windows, start + shift, m), 0.0
-    raised = 0
+    raised = -1
     for row in range(start, stop):
         i, j = np.uint64(row), np.uint64(row + shift)  # unsigned: no wrap-around test per access
         if resumed or row > start:
@@ -239,7 +251,7 @@ def _replay(
         correlation, doubt = cov * scale, drift * scale * _STEP_ERROR + _DIRECT_ERROR
         if correlation + doubt < min(a.floor[i], b.floor[j]):
             continue
-        grade = grade_of(correlation + doubt)
+        raised, grade = max(raised, 0), grade_of(correlation + doubt)
         if grade != grade_of(correlation - doubt):
             cov, drift = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
             grade = grade_of(cov * scale)
@@ -247,13 +259,13 @@ def _replay(
         if key < a.keys[i]:
             at = np.uint64(down[2] + row - down[0])
             a.keys[i], a.floor[i] = key, floor_of(key)
-            rows.track.bar[at] = bar_of(a.floor[i], rows.track.norm[at])
+            rows.track.bar[at] = bar_of(a.floor[i], rows.track.norm[at], rows.rounding)
             raised += 1
         key = key_of(grade, -offset)
         if key < b.keys[j]:
             at = np.uint64(across[2] + row + shift - across[0])
             b.keys[j], b.floor[j] = key, floor_of(key)
-            columns.track.bar[at] = bar_of(b.floor[j], columns.track.norm[at])
+            columns.track.bar[at] = bar_of(b.floor[j], columns.track.norm[at], rows.rounding)
             raised += 1
     lanes.row[lane], lanes.cov[lane], lanes.drift[lane] = stop - 1, cov, drift
     return raised

@@ -16,6 +16,7 @@ GRADES = 2.0**30
 WORST_GRADE = 2**31 - 1
 NO_MATCH = 2**63 - 1
 MOST_SAMPLES = 2**31 - 1
+_TIE = 0.51  # grades are rounded
 _OFFSET = 2**32 - 1
 
 
@@ -32,7 +33,7 @@ def key_of(grade: int, offset: int) -> int:
 @inner
 def floor_of(key: int) -> float:
     """The correlation below which no pair can tie with this match."""
-    return 1.0 - ((key >> 32) + 1) / GRADES
+    return 1.0 - ((key >> 32) + _TIE) / GRADES if key >> 32 < WORST_GRADE else -2.0
 
 
 def neighbors(keys: Keys) -> NDArray[np.int64]:
@@ -42,7 +43,9 @@ def neighbors(keys: Keys) -> NDArray[np.int64]:
     return np.where(keys == NO_MATCH, -1, np.arange(len(keys)) + offset)
 
 
-def settled(keys: Keys, first: int, other: range) -> NDArray[np.bool_]:
-    """Windows with a perfect match nearer than any window of `other`, which therefore cannot beat it."""
+def floors(keys: Keys, first: int, other: range) -> NDArray[np.float64]:
+    """As `floor_of`, against the windows of `other`. Where all of those lie farther than the match, a tie loses."""
     index = np.arange(first, first + len(keys))
-    return keys < 2 * np.maximum(other.start - index, index - other.stop + 1) - 1
+    nearer = keys & _OFFSET < 2 * np.maximum(other.start - index, index - other.stop + 1) - 1
+    grades = (keys >> 32) - nearer
+    return np.select([grades < 0, grades < WORST_GRADE - 1], [np.inf, 1.0 - (grades + _TIE) / GRADES], -2.0)

@@ -2,28 +2,28 @@
 
 Along a diagonal, `cov += df[i] * dg[j] + df[j] * dg[i]`. That sum keeps the rounding error of its
 loudest terms, so the windows are cut into *runs*: stretches of valid windows, ended wherever the error
-bound outgrows the window. Each run gets a float32 *track*: padding, then m lead-in steps in which a
+bound outgrows the window. Each run gets a *track*: padding, then m lead-in steps in which a
 constant window fills with the run's first, then the run. A constant window has covariance 0 with any
 other, so every diagonal starts from 0, and the recurrence itself does the restart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.jit import inner
-from daskmds.profile.matches import Keys, floor_of
+from daskmds.profile.matches import Keys
 from daskmds.profile.vectors import SPAN
-from daskmds.profile.windows import OK, Floats, Windows
+from daskmds.profile.windows import OK, Floats, Windows, step_terms
 
-Singles = NDArray[np.float32]
+Reals = NDArray[Any]  # float32, or float64 where that cannot tell matches apart
 
 PAD = SPAN + 64  # a patch and a stride may hang over either end of a run
-_ROUNDING = 2.0**-24
-# A run ends when its error bound, as a correlation, passes the first; or the second, once the run
+_ROUNDING = {np.float32: 2.0**-24, np.float64: 2.0**-47}  # the latter allows for the rounding of its inputs
+# A run ends when its error bound, in roundings of a correlation, passes the first; or the second, once it
 # is long enough to pay for another lead-in. They affect speed only.
-_MOST_ERROR, _USUAL_ERROR = 1e-2, 3e-4
+_MOST_ERROR, _USUAL_ERROR = 170_000, 5000
 _MOST_GROWTH = 1e16  # products of two norms must fit float32
 
 
@@ -38,15 +38,15 @@ class Exact(NamedTuple):
 
 
 class Track(NamedTuple):
-    """Per step, in float32, and in units of the run's first norm. Norm and bar are infinite off the runs."""
+    """Per step, in units of the run's first norm. Norm and bar are infinite off the runs."""
 
-    df: Singles
-    dg: Singles
-    error: Singles  # error[i] * error[j] bounds the rounding error of cov[i, j]
-    norm: Singles
-    bar: Singles  # floor * norm, so that a pair matters to row i if cov >= bar[i] * norm[j]
-    low_norm: Singles  # minima over a stride, from this step on
-    low_bar: Singles
+    df: Reals
+    dg: Reals
+    error: Reals  # error[i] * error[j] bounds the rounding error of cov[i, j]
+    norm: Reals
+    bar: Reals  # floor * norm, so that a pair matters to row i if cov >= bar[i] * norm[j]
+    low_norm: Reals  # minima over a stride, from this step on
+    low_bar: Reals
 
 
 class Side(NamedTuple):
@@ -55,6 +55,7 @@ class Side(NamedTuple):
     exact: Exact
     track: Track
     runs: NDArray[np.int64]  # start, stop, and where window `start` lies on the track
+    rounding: float
 
 
 def stride_for(m: int) -> int:
@@ -62,46 +63,42 @@ def stride_for(m: int) -> int:
     return 16 if m < 200 else 32 if m < 4000 else 64
 
 
-def lay_out(windows: Windows, m: int, first: int, keys: Keys, settled: NDArray[np.bool_]) -> Side:
+def lay_out(windows: Windows, m: int, first: int, keys: Keys, floor: Floats, dtype: Any) -> Side:
     count = len(keys)
-    exact = Exact._make([*np.zeros((4, count)), keys.copy()])
+    exact = Exact._make([*np.zeros((3, count)), floor, keys])
     edges = np.empty((count, 2), np.int64)
-    edges = edges[: _cut(windows, exact, m, stride_for(m), settled, edges)]
+    edges = edges[: _cut(windows, exact, m, stride_for(m), edges)]
     lengths = edges[:, 1] - edges[:, 0]
     ends = np.cumsum(PAD + m + lengths)
-    arrays = np.zeros((len(Track._fields), int(ends.max(initial=0)) + PAD), np.float32)
+    arrays = np.zeros((len(Track._fields), int(ends.max(initial=0)) + PAD), dtype)
     arrays[Track._fields.index("norm") :] = np.inf
-    side = Side(first, windows, exact, Track(*arrays), np.column_stack([edges, ends - lengths]))
+    side = Side(first, windows, exact, Track(*arrays), np.column_stack([edges, ends - lengths]), _ROUNDING[dtype])
     _fill(side, m, stride_for(m))
     return side
 
 
 @inner
 def _wear(df: float, dg: float, norm: float, stride: int) -> float:
-    """One step's share of the squared error bound, by Cauchy-Schwarz over the diagonal.
+    """One step's share of the squared error bound, in roundings, by Cauchy-Schwarz over the diagonal.
 
     Terms are rounded at most 2 * stride + 6 times while a stride is summed from 0, and the covariance,
     at most the product of the norms, once a stride.
     """
-    return _ROUNDING * ((2 * stride + 6) * (2 * df * df + 0.5 * dg * dg) + norm * norm / stride)
+    return (2 * stride + 6) * (2 * df * df + 0.5 * dg * dg) + norm * norm / stride
 
 
 @inner
-def _cut(
-    windows: Windows, exact: Exact, m: int, stride: int, settled: NDArray[np.bool_], edges: NDArray[np.int64]
-) -> int:
+def _cut(windows: Windows, exact: Exact, m: int, stride: int, edges: NDArray[np.int64]) -> int:
     """Fill in `exact`, write the runs' edges and return their number."""
-    x, lift, norm = windows.samples, windows.lift, windows.norm
+    norm = windows.norm
     runs, start, wear = 0, -1, 0.0
     for i in range(len(norm)):
         if windows.status[i] != OK:
             start = -1
             continue
         exact.inverse[i] = 1.0 / norm[i]
-        exact.floor[i] = np.inf if settled[i] else floor_of(exact.keys[i])
         if start >= 0:
-            exact.df[i] = (x[i + m - 1] - x[i - 1]) / 2
-            exact.dg[i] = ((x[i + m - 1] - x[i]) - lift[i]) - lift[i - 1]
+            exact.df[i], exact.dg[i] = step_terms(windows, i, m)
             wear += _wear(exact.df[i], exact.dg[i], norm[i], stride)
             most = _USUAL_ERROR if i - start > 32 * m + 8 * SPAN else _MOST_ERROR
             if wear > most * norm[i] ** 2 or norm[i] > _MOST_GROWTH * norm[start]:
@@ -129,11 +126,11 @@ def _fill(side: Side, m: int, stride: int) -> None:
             else:
                 df, dg = exact.df[start + k] * unit, exact.dg[start + k] * unit
                 norm = side.windows.norm[start + k] * unit
-            wear += _wear(df, dg, norm, stride)
+            wear += side.rounding * _wear(df, dg, norm, stride)
             track.df[at + k], track.dg[at + k], track.error[at + k] = df, dg, np.sqrt(wear)
             if k >= 0:
                 track.norm[at + k] = norm
-                track.bar[at + k] = bar_of(exact.floor[start + k], norm)
+                track.bar[at + k] = bar_of(exact.floor[start + k], norm, side.rounding)
         for k in range(stride):  # a stride is tested with the bound at its last step
             track.error[at + stop - start + k] = np.sqrt(wear)
     slide_minimum(track.norm, track.low_norm, 0, len(track.norm) - stride, stride)
@@ -141,21 +138,21 @@ def _fill(side: Side, m: int, stride: int) -> None:
 
 
 @inner
-def bar_of(floor: float, norm: float) -> float:
+def bar_of(floor: float, norm: float, rounding: float) -> float:
     # Lowered for the test's own rounding. Products of minima bound nothing when a factor is negative.
-    return (floor - 1e-6) * norm if floor > 1e-5 else -np.inf
+    return (floor - 16 * rounding) * norm if floor > 1e-5 else -np.inf
 
 
 @inner
-def slide_minimum(values: Singles, low: Singles, start: int, stop: int, stride: int) -> None:
+def slide_minimum(values: Reals, low: Reals, start: int, stop: int, stride: int) -> None:
     """Set low[i] to min(values[i : i + stride]) for i from start to stop."""
     for edge in range(start, stop, stride):
-        least = np.float32(np.inf)
+        least = values[edge + stride - 1]
         for i in range(edge + stride - 1, edge - 1, -1):
             least = min(least, values[i])
             if i < stop:
                 low[i] = least
-        least = np.float32(np.inf)
+        least = values[edge + stride - 1]
         for i in range(edge + 1, min(edge + stride, stop)):
             least = min(least, values[i + stride - 1])
             low[i] = min(low[i], least)

@@ -1,4 +1,4 @@
-"""Explicit float32 vectors for numba, which LLVM lowers to AVX-512, AVX2 or NEON.
+"""Explicit vectors of floats for numba, which LLVM lowers to AVX-512, AVX2 or NEON.
 
 A value is a few registers. A *patch* is GROUPS rows by WIDTH columns of a tile: its rows lie WIDTH
 apart, so lane k of it is on the k-th of SPAN adjacent diagonals, and all rows share the columns' loads.
@@ -25,20 +25,22 @@ WIDTH = 2 * LANES
 SPAN = GROUPS * WIDTH
 REGISTERS = SPAN // LANES
 
-_REGISTER = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(name=f"float32x{LANES}x{count}")
+    """Sized for float32. In float64, which few tiles need, each register stands for two."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"{dtype}x{LANES}x{count}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(_REGISTER, vector.count))
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.ArrayType(ir.VectorType(element, LANES), vector.count))
 
 
 def _pack(builder: Any, registers: list[Any]) -> Any:
@@ -51,11 +53,17 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, shif
 
 
 def _load(builder: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, _REGISTER.as_pointer()), align=4)
+    return builder.load(builder.bitcast(address, ir.VectorType(address.type.pointee, LANES).as_pointer()), align=4)
+
+
+def _bits(builder: Any, register: Any) -> Any:
+    width = 32 if isinstance(register.type.element, ir.FloatType) else 64
+    return builder.bitcast(register, ir.VectorType(ir.IntType(width), LANES))
 
 
 def _broadcast(builder: Any, address: Any) -> Any:
-    first = builder.insert_element(_REGISTER(ir.Undefined), builder.load(address), _INDEX(0))
+    value = builder.load(address)
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
 
 
@@ -70,7 +78,7 @@ def _loader(read: Callable[[Any, Any], Any], shifts: list[int]) -> Any:
             }
             return _pack(builder, [loaded[shift] for shift in shifts])
 
-        return Vector(len(shifts))(array, types.intp), build
+        return Vector(array.dtype, len(shifts))(array, types.intp), build
 
     return intrinsic(typer)
 
@@ -105,8 +113,11 @@ subtract = _binary(lambda builder, a, b: builder.fsub(a, b))
 
 
 def _fma(builder: Any, *registers: Any) -> Any:
-    kind = ir.FunctionType(_REGISTER, [_REGISTER] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), registers)
+    kind = registers[0].type
+    name = f"llvm.fmuladd.v{LANES}{kind.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), registers
+    )
 
 
 @intrinsic
@@ -126,21 +137,24 @@ def join_signs(_: Any, signs: Any, a: Any, b: Any) -> Any:
     """Leave negative only the lanes that are so in all three, with one register of signs to a row of the patch."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = ir.VectorType(_INDEX, LANES)
-        joined, *patches = ([builder.bitcast(r, bits) for r in cgutils.unpack_tuple(builder, arg)] for arg in args)
+        joined, *patches = ([_bits(builder, r) for r in cgutils.unpack_tuple(builder, arg)] for arg in args)
         for k in range(REGISTERS):
             row = k * LANES // WIDTH
             for patch in patches:
                 joined[row] = builder.and_(joined[row], patch[k])
-        return _pack(builder, [builder.bitcast(register, _REGISTER) for register in joined])
+        return _pack(builder, [builder.bitcast(register, args[0].type.element) for register in joined])
 
     return signs(signs, a, b), build
 
 
 @intrinsic
-def all_negative(_: Any) -> Any:
+def all_negative(_: Any, like: Any) -> Any:
     """The start of `join_signs`."""
-    return Vector(GROUPS)(), lambda context, builder, *_: _pack(builder, [_REGISTER([-1.0] * LANES)] * GROUPS)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [args[0].type.element([-1.0] * LANES)] * GROUPS)
+
+    return Vector(like.dtype, GROUPS)(like), build
 
 
 @intrinsic
@@ -148,9 +162,8 @@ def unsigned(_: Any, signs: Any) -> Any:
     """Flag both registers of each row that has a lane without the sign bit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = ir.VectorType(_INDEX, LANES)
-        rows = [builder.bitcast(register, bits) for register in cgutils.unpack_tuple(builder, args[0])]
-        masks = [builder.icmp_signed(">=", row, bits(None)) for row in rows]
+        rows = [_bits(builder, register) for register in cgutils.unpack_tuple(builder, args[0])]
+        masks = [builder.icmp_signed(">=", row, row.type(None)) for row in rows]
         return _flags(builder, [masks[k * LANES // WIDTH] for k in range(REGISTERS)])
 
     return types.intp(signs), build
@@ -172,7 +185,7 @@ def filled(_: Any, like: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _pack(builder, [_broadcast(builder, cgutils.alloca_once_value(builder, args[1]))] * like.count)
 
-    return like(like, types.float32), build
+    return like(like, like.dtype), build
 
 
 @intrinsic
@@ -180,7 +193,7 @@ def store(_: Any, array: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for k, register in enumerate(cgutils.unpack_tuple(builder, args[1])):
             address = _address(context, builder, array, args[0], cgutils.intp_t(0), k * LANES)
-            builder.store(register, builder.bitcast(address, _REGISTER.as_pointer()), align=4)
+            builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=4)
 
     return types.void(array, vector), build
 
@@ -190,7 +203,7 @@ def reached(_: Any, vector: Any) -> Any:
     """Flag what is not negative: a bit per lane of a single register, or a bit per register of a patch."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        masks = [builder.fcmp_ordered(">=", r, _REGISTER(None)) for r in cgutils.unpack_tuple(builder, args[0])]
+        masks = [builder.fcmp_ordered(">=", r, r.type(None)) for r in cgutils.unpack_tuple(builder, args[0])]
         if len(masks) == 1:
             return builder.zext(builder.bitcast(masks[0], ir.IntType(LANES)), cgutils.intp_t)
         return _flags(builder, masks)

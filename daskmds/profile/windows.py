@@ -89,6 +89,13 @@ def _mean(windows: Windows, i: int) -> tuple[float, float]:
     return mean, (windows.samples[i] - mean) + windows.lift[i]
 
 
+@inner
+def step_terms(windows: Windows, i: int, m: int) -> tuple[float, float]:
+    """df and dg: from windows i - 1 and j - 1 to i and j, the covariance rises by df[i] * dg[j] + df[j] * dg[i]."""
+    x, lift = windows.samples, windows.lift
+    return (x[i + m - 1] - x[i - 1]) / 2, ((x[i + m - 1] - x[i]) - lift[i]) - lift[i - 1]
+
+
 @reduction
 def _centred_dot(x: Floats, x_mean: float, y: Floats, y_mean: float) -> float:
     total = 0.0

@@ -43,7 +43,7 @@ def picked(atlas: xr.Dataset) -> str:
             f"No pattern: no shape of {window(atlas)} recurs closely enough to shorten the description of the "
             "series. Try a window about as long as the events of interest."
         )
-    return (
+    return "From an approximate profile: " * facts["approximate"] + (
         f"{counted(atlas.sizes['subsequence'], 'pick')} of {window(atlas)} in "
         f"{counted(atlas.sizes['pattern'], 'family', 'families')} cover {facts['share_picked']:.0%} of the series. "
         f"The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
