@@ -26,7 +26,7 @@ from daskmds.profile.vectors import LANES, SPAN, WIDTH
 from daskmds.profile.windows import Floats, covariance, describe
 
 # When this share of registers passes the coarse test in vain, the next strips skip it for the fine one.
-_MOST_FUTILE, _FINE_STRIPS = 0.12, 15
+_MOST_FUTILE, _FINE_STRIPS = 0.2, 15
 _PATIENCE, _USUAL_WASTE = 1e7, 0.03  # pairs; and a share of the pairs swept
 _STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
 _DIRECT_ERROR = 2.0**-39  # of a correlation computed directly
@@ -131,10 +131,10 @@ def _sweep(
     cov, raised, futile, vain = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0, 0
     for step in range(first, stop, stride):
         i, j = down[2] + step, across[2] + step + diagonal
-        v.store(lanes.base, cov)
+        v.store(lanes.base, 0, cov)
         top = v.fma(v.patch_rows(a.error, i + stride - 1), v.patch_columns(b.error, j + stride - 1), cov)
         if fine and step + stride > first + m - 1:
-            v.store(lanes.top, top)
+            v.store(lanes.top, 0, top)
             rise, registers = _fine(a, i, b, j, lanes.top, stride)
         else:
             rise, registers = _coarse(a, i, b, j, top, stride)
@@ -163,17 +163,12 @@ def _sweep(
 
 
 @inlined
-def _advance(a: Track, i: int, b: Track, j: int, rise: Any) -> Any:
-    rise = v.fma(v.patch_rows(a.df, i), v.patch_columns(b.dg, j), rise)
-    return v.fma(v.patch_rows(a.dg, i), v.patch_columns(b.df, j), rise)
-
-
-@inlined
 def _coarse(a: Track, i: int, b: Track, j: int, top: Any, stride: int) -> tuple[Any, int]:
     """Return a stride's rise, and the registers whose peak reaches their lowest bar."""
     rise = peak = v.filled(top, 0.0)
     for s in range(stride):
-        rise = _advance(a, i + s, b, j + s, rise)
+        rise = v.fma(v.patch_rows(a.df, i + s), v.patch_columns(b.dg, j + s), rise)
+        rise = v.fma(v.patch_rows(a.dg, i + s), v.patch_columns(b.df, j + s), rise)
         peak = v.maximum(peak, rise)
     bar = v.minimum(
         v.multiply(v.patch_rows(a.low_bar, i), v.patch_columns(b.low_norm, j)),
@@ -183,17 +178,23 @@ def _coarse(a: Track, i: int, b: Track, j: int, top: Any, stride: int) -> tuple[
 
 
 @inlined
-def _fine(a: Track, i: int, b: Track, j: int, top: Reals, stride: int) -> tuple[Any, int]:
-    """As `_coarse`, but with each pair's own bar, at twice the cost."""
-    rise, signs = v.filled(v.load_patch(top, 0), 0.0), v.all_negative(v.load(top, 0))
-    for s in range(stride):
-        rise = _advance(a, i + s, b, j + s, rise)
-        # s >> 16 is 0, but keeps LLVM from hoisting the load into registers that it would then spill.
-        cov = v.add(v.load_patch(top, s >> 16), rise)
-        for_row = v.excess(cov, v.patch_rows(a.bar, i + s), v.patch_columns(b.norm, j + s))
-        for_column = v.excess(cov, v.patch_rows(a.norm, i + s), v.patch_columns(b.bar, j + s))
-        signs = v.join_signs(signs, for_row, for_column)
-    return rise, v.unsigned(signs)
+def _fine(a: Track, i: int, b: Track, j: int, room: Reals, stride: int) -> tuple[Any, int]:
+    """As `_coarse`, but with each pair's own bar, at twice the cost. `room` holds the tops, and then the rises."""
+    registers = 0
+    for lane in range(0, SPAN, v.PART):
+        top = v.load_part(room, lane)
+        rise, signs = v.filled(top, 0.0), v.filled(top, -1.0)
+        for s in range(stride):
+            row, column = i - lane + s, j + s
+            rise = v.fma(v.part_rows(a.df, row), v.part_columns(b.dg, column), rise)
+            rise = v.fma(v.part_rows(a.dg, row), v.part_columns(b.df, column), rise)
+            cov = v.add(top, rise)
+            for_row = v.excess(cov, v.part_rows(a.bar, row), v.part_columns(b.norm, column))
+            for_column = v.excess(cov, v.part_rows(a.norm, row), v.part_columns(b.bar, column))
+            signs = v.join_signs(signs, for_row, for_column)
+        v.store(room, lane, rise)
+        registers |= v.unsigned(signs) << lane // LANES
+    return v.load_patch(room, 0), registers
 
 
 @inlined
@@ -210,7 +211,7 @@ def _sift(a: Track, i: int, b: Track, j: int, lanes: _Lanes, lane: int, stride: 
             v.multiply(v.broadcast(a.norm, i + s), v.load(b.bar, j + s)),
         )
         margin = v.maximum(margin, v.subtract(top, bar))
-    v.store(lanes.margin, margin)
+    v.store(lanes.margin, 0, margin)
     return v.reached(margin)
 
 

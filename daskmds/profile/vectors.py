@@ -5,6 +5,7 @@ apart, so lane k of it is on the k-th of SPAN adjacent diagonals, and all rows s
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -20,9 +21,10 @@ def _has_avx512() -> bool:
 
 
 # A patch's sums and peaks must stay in registers: 32 of them with AVX-512, 16 with AVX2.
-LANES, GROUPS = (16, 6) if _has_avx512() else (8, 3)
+LANES, GROUPS, _PART_GROUPS = (16, 6, 3) if _has_avx512() else (8, 3, 1)
 WIDTH = 2 * LANES
 SPAN = GROUPS * WIDTH
+PART = _PART_GROUPS * WIDTH  # as many diagonals as fit when each needs more registers
 REGISTERS = SPAN // LANES
 
 _INDEX = ir.IntType(32)
@@ -83,11 +85,17 @@ def _loader(read: Callable[[Any, Any], Any], shifts: list[int]) -> Any:
     return intrinsic(typer)
 
 
+def _loaders(registers: int) -> tuple[Any, Any, Any]:
+    """For the diagonals themselves, for their columns, and for their rows."""
+    firsts = range(0, registers * LANES, LANES)
+    columns, rows = [first % WIDTH for first in firsts], [first % WIDTH - first for first in firsts]
+    return _loader(_load, list(firsts)), _loader(_load, columns), _loader(_broadcast, rows)
+
+
 load = _loader(_load, [0])
 broadcast = _loader(_broadcast, [0])
-load_patch = _loader(_load, [k * LANES for k in range(REGISTERS)])
-patch_columns = _loader(_load, [k * LANES % WIDTH for k in range(REGISTERS)])
-patch_rows = _loader(_broadcast, [-(k * LANES // WIDTH) * WIDTH for k in range(REGISTERS)])
+load_patch, patch_columns, patch_rows = _loaders(REGISTERS)
+load_part, part_columns, part_rows = _loaders(PART // LANES)
 
 
 def _each(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -134,37 +142,21 @@ def excess(_: Any, c: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def join_signs(_: Any, signs: Any, a: Any, b: Any) -> Any:
-    """Leave negative only the lanes that are so in all three, with one register of signs to a row of the patch."""
+    """Leave negative only the lanes that are so in all three."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        joined, *patches = ([_bits(builder, r) for r in cgutils.unpack_tuple(builder, arg)] for arg in args)
-        for k in range(REGISTERS):
-            row = k * LANES // WIDTH
-            for patch in patches:
-                joined[row] = builder.and_(joined[row], patch[k])
-        return _pack(builder, [builder.bitcast(register, args[0].type.element) for register in joined])
+    def join(builder: Any, *registers: Any) -> Any:
+        return builder.bitcast(reduce(builder.and_, (_bits(builder, r) for r in registers)), registers[0].type)
 
-    return signs(signs, a, b), build
-
-
-@intrinsic
-def all_negative(_: Any, like: Any) -> Any:
-    """The start of `join_signs`."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pack(builder, [args[0].type.element([-1.0] * LANES)] * GROUPS)
-
-    return Vector(like.dtype, GROUPS)(like), build
+    return signs(signs, a, b), _each(join)
 
 
 @intrinsic
 def unsigned(_: Any, signs: Any) -> Any:
-    """Flag both registers of each row that has a lane without the sign bit."""
+    """Flag each register that has a lane without the sign bit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows = [_bits(builder, register) for register in cgutils.unpack_tuple(builder, args[0])]
-        masks = [builder.icmp_signed(">=", row, row.type(None)) for row in rows]
-        return _flags(builder, [masks[k * LANES // WIDTH] for k in range(REGISTERS)])
+        registers = [_bits(builder, register) for register in cgutils.unpack_tuple(builder, args[0])]
+        return _flags(builder, [builder.icmp_signed(">=", register, register.type(None)) for register in registers])
 
     return types.intp(signs), build
 
@@ -189,13 +181,13 @@ def filled(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, vector: Any) -> Any:
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for k, register in enumerate(cgutils.unpack_tuple(builder, args[1])):
-            address = _address(context, builder, array, args[0], cgutils.intp_t(0), k * LANES)
+        for k, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            address = _address(context, builder, array, args[0], args[1], k * LANES)
             builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=4)
 
-    return types.void(array, vector), build
+    return types.void(array, types.intp, vector), build
 
 
 @intrinsic
