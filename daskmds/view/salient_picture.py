@@ -33,7 +33,7 @@ def draw_map(figure: Figure, atlas: xr.Dataset, color: Any) -> None:
     if atlas.attrs["method"] == "paper" or not atlas.sizes["pattern"]:
         _examples(right, axes, atlas, points)
     else:
-        _families(right, atlas)
+        _families(right, atlas, colours.title == "family")
     times, title = clock(atlas, atlas["time"].values)
     timeline = dress(bottom.subplots(), title, titled("mean", atlas["mean"].attrs["units"]), "When the picks occur")
     _scatter(timeline, times, atlas["mean"].values, atlas, colours, 0.5)
@@ -88,13 +88,13 @@ def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> No
         map_axes.annotate(letter, points[pick], (4, 4), textcoords="offset points", weight="bold")
 
 
-def _families(figure: Any, atlas: xr.Dataset) -> None:
+def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
     lags, unit = words.lags(atlas)
     for family, axes in enumerate(_panels(figure, min(len(PALETTE), atlas.sizes["pattern"]))):
         members = np.flatnonzero(atlas["family"].values == family)
         dress(axes, unit, "z", f"family {family}: {words.counted(len(members), 'pick')}")
         shapes = atlas["shape"].values[members[:: -(-len(members) // _MEMBERS_DRAWN)]]
-        axes.plot(lags, shapes.T, color=colour_of(family), lw=0.5, alpha=0.25)
+        axes.plot(lags, shapes.T, color=colour_of(family) if coloured else GREY, lw=0.5, alpha=0.3)
         axes.plot(lags, atlas["family_shape"].values[family], color=INK, lw=1)
 
 
