@@ -10,6 +10,11 @@ _OURS = """time sample value distance neighbor status start family role bits_sav
 family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component"""
 
 
+def dataset(result: Any) -> Any:
+    """A group of an opened store stands for its Dataset."""
+    return result.to_dataset() if isinstance(result, xr.DataTree) else result
+
+
 def variable_name(column: str) -> str:
     """A user's column name as Zarr and xarray can keep it, apart from the results' own."""
     name = re.sub(r"\W+", "_", column).strip("_")[:100] or "column"

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,3 +152,50 @@ def test_an_edited_file_and_other_parameters_are_refused_unless_revising(form, t
     with pytest.raises(dm.InputError, match=r"first at (2024-03-17 05:00|record 501)"):
         run()
     xr.testing.assert_equal(run(3, revise=True), dm.monitor(edited, frame, 3))
+
+
+def test_other_units_or_meters_are_refused_and_outages_and_half_lines_are_not(cli):
+    lines = [f"{time},a,{value + 50:.2f} W\n" for time, value in timed(walk(90)).items()]
+    command = "profile", "*.csv", "--window", 8, "--store", "s"
+    for end in -6, None:
+        Path("1.csv").write_text("time,meter,power\n" + "".join(lines[:60])[:end])
+        cli(*command)
+    for old, new, cause in (" W", " kW", "'W', not 'kW'"), (",a,", ",b,", "'a', not 'b'"):
+        Path("2.csv").write_text("time,meter,power\n" + "".join(lines[60:]).replace(old, new))
+        assert cause in cli(*command, status=2).stderr
+    Path("2.csv").write_text("time,meter,power\n" + "".join(line[:22] + "\n" for line in lines[60:]))
+    cli(*command)
+    xr.testing.assert_equal(dm.open_result("s", "profile"), dm.matrix_profile(dm.read_series("*.csv"), 8))
+
+
+@pytest.mark.parametrize(("form", "row"), [("wide", 0), ("wide", 863), ("no times", 3)])
+def test_an_edit_at_either_end_of_a_file_is_no_new_batch(form, row, cli):
+    table, frame = FORMS[form]
+    command = "monitor", "a.csv", "--frame", frame, "--reference", 2, "--store", "s"
+    table.to_csv("a.csv", index=False)
+    cli(*command)
+    table.assign(**{"item 3": table["item 3"] ^ (table.index == row)}).to_csv("a.csv", index=False)
+    assert "differs" in cli(*command, status=2).stderr
+    assert cli(*command, "--revise").stdout.startswith("864 records")
+
+
+def test_new_files_of_records_are_read_as_the_stored_ones_were(cli):
+    options = "--frame", "1D", "--reference", 2, "--store", "s"
+    WIDE[:300].to_csv("a.csv", index=False)
+    WIDE[300:].rename(columns=str.upper).to_csv("b.csv", index=False)
+    cli("monitor", "a.csv", *options, "--ignore", "item 1", "--timezone", "Asia/Tokyo")
+    assert cli("monitor", "b.csv", *options).stdout.startswith("864 records of 31 items")
+    assert "ignore=" in cli("monitor", "*.csv", *options, "--ignore", "item 2", status=2).stderr
+    assert cli("monitor", "*.csv", *options, "--ignore", "1-4", "--revise").stdout.startswith("864 records of 28 items")
+
+
+def test_frames_by_a_column_grow_and_quiet_files_all_count(tmp_path):
+    table = WIDE.drop(columns="time").assign(shift=np.arange(864) % 3)
+    for rows in 400, 864:
+        result = dm.monitor(table[:rows], by="shift", reference=1, store=tmp_path / "by")
+    xr.testing.assert_equal(result, dm.monitor(table, by="shift", reference=1))
+    quiet = table[:50].drop(columns="shift") & False
+    for name, batch in ("a", table[:200]), ("b", quiet), ("c", pd.concat([quiet, table[200:300]])):
+        batch[quiet.columns].to_csv(tmp_path / f"{name}.csv", index=False)
+        result = dm.monitor(dm.read_records(tmp_path / f"{name}.csv"), 100, 1, store=tmp_path / "quiet")
+    assert result["rows"].sum() == 400

@@ -155,3 +155,30 @@ def test_a_large_vocabulary_keeps_its_most_frequent():
 def test_bad_records_are_refused(records, options, cause):
     with pytest.raises(dm.InputError, match=cause):
         dm.burt_tables(records, **{"frame": 2} | options)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["30/01/2024", "31/01/2024", "01/02/2024"],
+        pd.Categorical(["Jan", "Feb", "Mar"], ["Jan", "Feb", "Mar"], ordered=True),
+        pd.period_range("2024-09", periods=3, freq="M"),
+        pd.cut([1, 9, 15], [0, 5, 10, 20]),
+    ],
+)
+def test_frames_by_dates_and_categories_keep_their_order(labels):
+    table = pd.DataFrame({"a": True, "by": pd.Series(labels).take([2, 2, 2, 0, 1, 1])})
+    assert dm.burt_tables(table, by="by")["rows"].values.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "kind", ["timestamp[us, tz=Asia/Tokyo][pyarrow]", object, "datetime64[us, dateutil/Asia/Tokyo]"]
+)
+def test_a_zone_counts_in_any_type(kind):
+    times = pd.Series(pd.date_range("2024", periods=48, freq="h", tz="Asia/Tokyo")).astype(kind)
+    assert dm.burt_tables(pd.DataFrame({"a": True, "t": times}), "1D", "t")["rows"].values.tolist() == [24, 24]
+
+
+def test_baskets_of_any_collection():
+    tables = dm.burt_tables(pd.DataFrame({"basket": [None, {"a", 1}, ("a",), []]}), 4)
+    assert (tables["rows"].item(), tables["together"].values.tolist()) == (4, [[[1, 1], [1, 2]]])

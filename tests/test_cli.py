@@ -19,6 +19,8 @@ def test_map_then_report(cli, fridge):
     facts = json.loads(cli("map", *fridge, "--carry", "temperature", "--json").stdout)
     assert facts["picks"] == xr.open_zarr("s.zarr", group="salient").sizes["subsequence"] > 0
     cli("report", "s.zarr", "--out", "a.png", "--out", "a.SVG", "--out", "a.pdf", "--color", "temperature")
+    cli("report", "s.zarr", "--out", "picks.csv", "--out", "picks.csv")
+    assert "may be input" in cli("report", "s.zarr", "--out", "fridge.csv", status=2).stderr
     assert [Path(f"a.{kind}").read_bytes()[:4] for kind in ("png", "SVG", "pdf")] == [b"\x89PNG", b"<?xm", b"%PDF"]
 
 

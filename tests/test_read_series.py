@@ -248,3 +248,41 @@ def test_public_power_data(shared, name, column, step, whole):
     series = dm.read_series(shared / "data/power" / name, column)
     assert series.attrs["step"] == step
     assert series.to_series().isna().rolling("4h").max().mean() <= 1 - whole
+
+
+@pytest.mark.parametrize("cut", [10, 12, 18, 21, 23])
+def test_a_file_may_begin_in_the_repeated_hour(tmp_path, cut):
+    times = pd.date_range("2024-10-27", periods=60, freq="10min", tz="Europe/Berlin")
+    for name, rows in ("a", slice(cut)), ("b", slice(cut, None)):
+        TABLE.assign(time=times.tz_localize(None))[rows].to_csv(tmp_path / f"{name}.csv", index=False)
+        options = {"timezone": "Europe/Berlin", "store": tmp_path / "s.zarr"}
+        grown = dm.matrix_profile(dm.read_series(tmp_path / f"{name}.csv", **options), 4, tmp_path / "s.zarr")
+    np.testing.assert_array_equal(grown["value"], VALUES)
+    assert_read(tmp_path, times.tz_convert(None), timezone="Europe/Berlin")
+
+
+def test_sheets_with_one_header_are_one_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for name, table in ("March", TABLE[:20]), ("Notes", pd.DataFrame({"a": [1, 2]})), ("More", TABLE[20:]):
+            table.to_excel(book, sheet_name=name, index=False)
+    assert_read(tmp_path)
+
+
+def test_a_steady_counter_is_flat_across_short_gaps_and_dropouts():
+    totals = pd.Series((500 + 0.1 * np.arange(60)).round(1), TIMES)
+    totals.iloc[30:32] = 0
+    rises = dm.read_series(totals.drop(TIMES[10:13]), cumulative=True, max_gap="1h").values
+    np.testing.assert_array_equal(rises, np.where(np.isin(np.arange(60), [0, 30, 31, 32]), np.nan, 0.1))
+
+
+@pytest.mark.parametrize("stamp", ["%Y%m%d%H", "%y%m%d%H%M%S"])
+def test_compact_stamps_are_not_unix_time(tmp_path, stamp):
+    times = pd.date_range("2024-03-12", periods=60, freq="h")
+    TABLE.assign(time=times.strftime(stamp)).to_csv(tmp_path / "a.csv", index=False)
+    assert_read(tmp_path, times)
+
+
+@pytest.mark.parametrize("kind", ["timestamp[us][pyarrow]", str, object])
+def test_an_index_of_times_of_any_type_is_a_clock(kind):
+    series = pd.Series(VALUES, TIMES.astype(kind)).iloc[[*range(20), *range(25, 60)]]
+    assert dm.matrix_profile(series, "1h").sizes["time"] == 60

@@ -21,6 +21,8 @@ def test_xarray_opens_the_store_by_itself(tmp_path):
     assert set(tree.children) == {"profile", "salient"}
     xr.testing.assert_equal(tree["salient"].to_dataset(), atlas)
     xr.testing.assert_equal(xr.open_zarr(tmp_path, group="profile").load(), dm.matrix_profile(series, "4h"))
+    xr.testing.assert_equal(dm.embed(dm.select_salient(tree["profile"])), atlas)
+    assert dm.explore(tree["salient"], tree["profile"]).html.count("Its matrix profile") == 1
     for group in tree.children.values():
         for array in group.data_vars.values():
             assert array.attrs["long_name"]

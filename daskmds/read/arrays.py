@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from daskmds.errors import InputError
+from daskmds.read.cells import look
 from daskmds.read.files import is_paths
 from daskmds.read.numbers import Floats
 from daskmds.read.readings import Readings, tidy
@@ -41,6 +42,18 @@ def _untouched(series: xr.DataArray) -> Readings | None:
     return readings if units == readings.units else replace(readings, units=units)
 
 
+def _as_clock(index: Any) -> Any:
+    """Times in any other type become a DatetimeIndex: taken as mere labels, they would hide the gaps."""
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if index is None or isinstance(index, pd.DatetimeIndex) or look(str(index[0])) not in ("stamp", "date"):
+        return index
+    try:
+        return pd.DatetimeIndex(pd.to_datetime(index.astype(object), format="ISO8601"))
+    except ValueError:
+        raise InputError(f"The series' index holds times such as {index[0]!r}. Convert it with to_datetime.") from None
+
+
 def as_readings(series: Any) -> Readings:
     if is_paths(series) and not (isinstance(series, list | tuple) and len(series) > 3):
         raise InputError("The series must be numeric, not text. To read files, pass read_series(path).")
@@ -70,7 +83,7 @@ def as_readings(series: Any) -> Readings:
     units = [None if unit is None else str(unit) for unit in units]
     table = np.stack(values)
     table[np.isinf(table)] = np.nan
-    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    index = _as_clock(index)
     if not isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return Readings(None, table, names, units, rows=table.shape[1])
     if index.hasnans:

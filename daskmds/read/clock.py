@@ -36,6 +36,10 @@ def _phase(times: Times, step: int) -> tuple[int, bool]:
     offsets = times % step
     if np.mean(offsets == offsets[0]) > 0.9:
         return int(offsets[0]), True
+    if (
+        step % DAY == 0 and len(both := np.unique(offsets)) == 2
+    ):  # local midnights: winter's is on the date in summer too
+        return int(both[int(both[1] - both[0] == HOUR)]), True
     turn = np.exp(2j * np.pi * offsets / step).mean()
     phase, spread = (
         np.angle(turn) / (2 * np.pi) * step,
@@ -45,7 +49,7 @@ def _phase(times: Times, step: int) -> tuple[int, bool]:
     grains = [step, *(int(size) for size in _ROUND_STEPS[::-1] if step % size == 0)]
     aims = (round(phase / grain) * grain for grain in grains)
     aim = next((aim for aim in aims if abs(aim - phase) <= min(2 * spread + 0.02 * step, 0.25 * step)), round(phase))
-    return aim % step, bool(abs(turn) > 0.3 + 2 / len(times) ** 0.5)
+    return aim % step, bool(abs(turn) > 0.12 + 2.5 / len(times) ** 0.5)
 
 
 def _writes_on_change(steps: Times, values: Floats, step: int) -> bool:

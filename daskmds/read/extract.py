@@ -17,7 +17,7 @@ from daskmds.errors import InputError, listing
 from daskmds.read import columns, zones
 from daskmds.read.cells import look, plain
 from daskmds.read.numbers import CellError, Floats, distinct, sole_unit, to_numbers
-from daskmds.read.readings import Readings, tidy
+from daskmds.read.readings import Readings, blank_out, tidy
 from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, Times, date_order, order_matters, plain_type, to_stamps
 from daskmds.read.tables import Table
 
@@ -106,8 +106,7 @@ def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict
         labels |= {table.names[k]: set(pc.unique(batch[k])[:20].drop_null().to_pylist()) for k in choice.meters}
     numbers, shown = zip(*(to_numbers(batch[k], asked.get("decimal")) for k in choice.values), strict=True)
     values = np.stack(numbers)
-    values[0, np.isin(values[0], asked["missing"]) if asked.get("missing") else slice(0)] = np.nan
-    values[np.isinf(values)] = np.nan
+    blank_out(values, asked.get("missing", []))
     if not choice.time or not values.size:
         return Piece(values, None, list(shown), labels)
     stamps = to_stamps([batch[k] for k in choice.time], table.names[choice.time[0]], asked.get("time_format"))
@@ -135,7 +134,9 @@ def _read_part(table: Table, part: range | None, choice: Choice, asked: dict[str
         return [_piece(table, batch, choice, asked) for batch in table.read(part, wanted, types)]
 
 
-def _check_meters(first: Table, choice: Choice, pieces: list[Piece]) -> None:
+def _check_meters(first: Table, choice: Choice, pieces: list[Piece]) -> list[str]:
+    """Return the one meter's names."""
+
     def labels(name: str) -> list[str]:
         found = {str(label).strip() for piece in pieces for label in piece.labels.get(name, ())}
         return sorted(label for label in found if label and plain(label) != plain(name))
@@ -149,6 +150,7 @@ def _check_meters(first: Table, choice: Choice, pieces: list[Piece]) -> None:
                 f"The table mixes several meters: column {name!r} holds {listing(found)}. "
                 f"Choose one with where, as in where={{{name!r}: {found[0]!r}}}."
             )
+    return [label for k in choice.meters for label in labels(first.names[k])]
 
 
 def _refuse_stray(times: Times, tables: list[Table], choice: Choice, asked: dict[str, Any], order: str) -> None:
@@ -171,12 +173,12 @@ def _refuse_stray(times: Times, tables: list[Table], choice: Choice, asked: dict
     raise InputError(f"The time stamp {place} lies far from the others, which begin at {stamp(low)}. Mend it.")
 
 
-def _file_times(stamps: list[Stamps], order: str, zone: str | None) -> Times:
+def _file_times(stamps: list[Stamps], order: str, zone: str | None, after: int | None) -> Times:
     times = np.concatenate([found.by_order[order] for found in stamps]) if stamps[1:] else stamps[0].by_order[order]
     if stamps[0].absolute:
         return times
     if zone:
-        return zones.to_utc(times, zone)
+        return zones.to_utc(times, zone, after)
     back = np.flatnonzero(times[1:] < times[:-1])
     if 0 < len(back) < 20:  # in a file that is otherwise in order, the clock itself went back
         drop = times[back] - times[back + 1]
@@ -197,7 +199,7 @@ def _joined(parts: list[Any]) -> Any:
     return whole
 
 
-def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None) -> Readings:
+def extract(tables: list[Table], asked: dict[str, Any], known: Readings | None) -> Readings:
     first = tables[0]
     choice = _choose(first, asked)
     options = dict(asked)
@@ -209,37 +211,42 @@ def extract(tables: list[Table], asked: dict[str, Any], known_order: str | None)
     )
     owned = [(k, piece) for (k, _, _), pieces in zip(parts, results, strict=True) for piece in pieces]
     del results
-    _check_meters(first, choice, [piece for _, piece in owned])
+    meter = _check_meters(first, choice, [piece for _, piece in owned])
     names = [first.names[k] if first.named else f"column {k}" for k in choice.values]
     units = [
         sole_unit(set().union(*(piece.shown[k] for _, piece in owned)), name) or first.units.get(name) or _unit_in(name)
         for k, name in enumerate(names)
     ]
     values = _joined([np.empty((len(names), 0)), *(piece.values for _, piece in owned)])
-    if not np.isfinite(values[0]).any():
+    if not (known and values.size) and not np.isfinite(values[0]).any():
         raise InputError(f"Column {names[0]!r} of {first.file.name} has no numeric readings: all are missing or text.")
     rows = values.shape[1]
     if not choice.time:
-        return Readings(None, values, names, units, asked=asked, rows=rows, from_files=True)
+        return Readings(None, values, names, units, asked=asked, rows=rows, from_files=True, meter=meter)
     stamps = [(k, piece.stamps) for k, piece in owned if piece.stamps and piece.values.size]
     del owned
     pa.default_memory_pool().release_unused()
     fits, matters = [set(found.by_order) for _, found in stamps], any(order_matters(found) for _, found in stamps)
-    order = date_order(fits, matters, asked.get("time_format"), known_order)
+    order = date_order(fits, matters, asked.get("time_format"), known.date_order if known else None)
     absolute = {found.absolute for _, found in stamps}
     if len(absolute) > 1 and "timezone" not in asked:
         raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
     zone = asked.get("timezone") or stamps[0][1].zone or ("UTC" if absolute == {True} else zones.NO_ZONE)
     by_file = [[found for _, found in group] for _, group in groupby(stamps, lambda pair: (pair[0], pair[1].absolute))]
     del stamps
-    times = _joined([_file_times(found, order or DAY_FIRST, asked.get("timezone")) for found in by_file])
-    del by_file
+    after = int(known.times[-1]) if known and known.times is not None and first.file.name not in known.files else None
+    converted = []
+    for found in by_file:
+        converted.append(_file_times(found, order or DAY_FIRST, asked.get("timezone"), after))
+        after = int(max(converted[-1][0], converted[-1][-1])) if len(converted[-1]) else after
+    times = _joined(converted)
+    del by_file, converted
     pa.default_memory_pool().release_unused()
     texts = [name for k, name in enumerate(first.names[:50]) if first.look(k) == "text" and k not in choice.where]
     hint = f"Choose one meter's rows with where, by a column such as {listing(texts)}." if texts else ""
     times, values = tidy(times, values, zone == zones.NO_ZONE, hint)
     _refuse_stray(times, tables, choice, asked, order or DAY_FIRST)
-    return Readings(times, values, names, units, zone, asked, order, rows, from_files=True)
+    return Readings(times, values, names, units, zone, asked, order, rows, from_files=True, meter=meter)
 
 
 def _shown(table: Table, column: int) -> set[str]:

@@ -100,7 +100,7 @@ def _placed(readings: Readings) -> tuple[Floats, dict[str, Floats], int | None, 
         for k in () if as_it_is else reversed(range(len(columns))):
             options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
             held = _place(times, np.ascontiguousarray(readings.values[k]), first - grid.lead, *options, columns[k])
-    values = _rises(columns[0]) if total else columns[0]
+    values = _rises(columns[0], readings.values[0], bool(held)) if total else columns[0]
     return values, dict(zip(readings.names[1:], columns[1:], strict=True)), first, step, held
 
 
@@ -112,7 +112,10 @@ def _is_even(times: Times, step: int) -> bool:
 def _place(
     times: Times, values: Floats, edge: int, step: int, max_gap: int, over_nan: bool, last: bool, out: Floats
 ) -> int:
-    """Average the readings of each step, or take the last, and hold across short gaps. Return the steps held."""
+    """Average the readings of each step, and hold across short gaps. Return the steps held.
+
+    Of a running total take the `last`, and spread a gap's rise over it.
+    """
     held, slot, count, base, excess = 0, -1, 0, 0.0, 0.0
     before, holding = 0, False
     for k in range(len(times)):
@@ -125,7 +128,9 @@ def _place(
         if here != slot:
             if holding and times[k] - times[before] <= max_gap:
                 for empty in range(slot + 1, here):
-                    out[empty] = values[before]
+                    out[empty] = values[before] + (
+                        (value - values[before]) * (empty - slot) / (here - slot) if last else 0
+                    )
                 held += here - slot - 1
             slot, count, base, excess = here, 0, value, 0.0
         # Averaged as departures from the first, so that equal readings give exactly that value.
@@ -136,10 +141,10 @@ def _place(
     return held
 
 
-def _rises(totals: Floats) -> Floats:
+def _rises(totals: Floats, source: Floats, spread: bool) -> Floats:
     """Differences rounded to the source's precision, so that a steady counter is flat. A reset is missing."""
     rises = np.append(np.nan, np.diff(totals))
-    known = totals[np.isfinite(totals)]
+    known = source[np.isfinite(source)]
     if len(known):
         most = 13 - int(np.log10(np.abs(known).max() or 1))
         sample = known[:: max(1, len(known) // 10_000)]
@@ -147,7 +152,11 @@ def _rises(totals: Floats) -> Floats:
         exact = (
             d for d in range(most) if all((x.round(d).astype(kind) == x.astype(kind)).all() for x in (sample, known))
         )
-        rises = rises.round(next(exact, most))
+        rises = rises.round(min(next(exact, most) + 2 * (spread and kind is np.float64), most))
+    moves = np.flatnonzero(np.abs(rises) > 0)
+    for k in np.flatnonzero(rises[moves[:-1]] < 0):
+        if totals[moves[k + 1]] >= totals[moves[k] - 1]:  # back at once where it was: a dropout, not a reset
+            rises[moves[k] : moves[k + 1] + 1] = np.nan
     rises[rises < 0] = np.nan
     return rises
 

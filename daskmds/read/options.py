@@ -52,6 +52,10 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
         asked[name] = sorted(_spelling(value) for value in _listed(asked[name]))
     if both := set(asked.get("present", ())) & set(asked.get("absent", ())):
         raise InputError(f"{both.pop()!r} is given as both present and absent. Choose one.")
+    if "cumulative" in asked:
+        if asked["cumulative"] not in (True, False):
+            raise InputError(f"cumulative must be True or False, not {asked['cumulative']!r}.")
+        asked["cumulative"] = bool(asked["cumulative"])
     if asked.get("decimal", ".") not in (".", ","):
         raise InputError(f"decimal must be '.' or ',', not {asked['decimal']!r}.")
     return asked

@@ -37,6 +37,7 @@ class Readings:
     files: dict[str, str] = field(default_factory=dict)  # the version of each file that was read
     grid: Grid | None = None  # once decided, kept: an append must not move it
     from_files: bool = False
+    meter: list[str] = field(default_factory=list)  # what the columns that name meters said
     # What `to_grid` last made of exactly these readings; `replace` starts it afresh.
     made: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
@@ -58,6 +59,15 @@ def from_work(work: Work) -> Readings:
 
 def _same(a: Floats, b: Floats) -> Any:
     return (a == b) | (np.isnan(a) & np.isnan(b))
+
+
+def blank_out(values: Floats, codes: list[float]) -> None:
+    """Turn infinities and the codes for no reading into NaN. In a carried column, 0 is always a reading."""
+    values[np.isinf(values)] = np.nan
+    for code in codes:
+        rows = values if code else values[:1]
+        with np.errstate(over="ignore"):
+            rows[(rows == code) | (rows == np.float32(code))] = np.nan
 
 
 def tidy(times: Times, values: Floats, wall_clock: bool = False, hint: str = "") -> tuple[Times, Floats]:
@@ -121,11 +131,13 @@ def extended(known: Readings, new: Readings, revise: bool) -> Readings:
         if (known.times is None) != (new.times is None):
             raise InputError("The store holds another series: only one of the two has a clock. Name another store.")
         renamed = known.from_files and new.from_files and known.names[0].casefold() != new.names[0].casefold()
-        if renamed or len(known.names) != len(new.names):
-            raise InputError(
-                f"The store holds {listing(known.names)}, not {listing(new.names)}. "
-                "Name another store, or set revise to replace it."
-            )
+        pairs: list[Any] = [(known.names, new.names)] if renamed or len(known.names) != len(new.names) else []
+        for stored, given in (*pairs, (known.meter, new.meter), (known.units[:1], new.units[:1])):
+            if any(stored) and any(given) and stored != given:
+                raise InputError(
+                    f"The store holds {listing(stored)}, not {listing(given)}. "
+                    "Name another store, or set revise to replace it."
+                )
     except InputError:
         if revise:
             return new
@@ -180,6 +192,9 @@ def _merged(old_times: Times, old: Floats, times: Times, new: Floats, revise: bo
     agreed[first[seen]] = True
     replaced = (first < stop) & ~agreed[first]
     clash = replaced & ~np.isnan(old[0, first.clip(max=len(old_times) - 1)])
+    for row in np.flatnonzero(clash & (first == len(old_times) - 1)).tolist():
+        # The last line may have been read while its number was half written.
+        clash[row] = not f"{new[0, row]:.15g}".startswith(f"{old[0, -1]:.15g}")
     if clash.any() and not revise:
         row = int(np.argmax(clash))
         raise _contradiction(stamp(times[row]), old[0, first[row]], new[0, row])

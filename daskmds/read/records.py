@@ -44,12 +44,14 @@ class Plan:
     timed: bool = False
     long: bool = False
 
-    def with_by(self, by: Any) -> "Plan":
-        if by is None or by == self.asked.get("by"):
-            return self
-        if not self.uses:
-            raise InputError("Baskets have no column to give as by. Give frame as a count of rows.")
-        return _table_plan(self.tables, self.asked | {"by": by}, self.date_order)
+    def with_columns(self, named: Mapping[str, Any]) -> "Plan":
+        """As if these of by, time, record and item had been given to the reader."""
+        own = self._meta().columns.difference(self.items)
+        given = {option: name for option, name in named.items() if name is not None and name != self.asked.get(option)}
+        given = {option: name for option, name in given.items() if name != option or name not in own}
+        if given and not self.uses:
+            raise InputError(f"Baskets have no column to give as {next(iter(given))}. Give frame as a count of rows.")
+        return _table_plan(self.tables, self.asked | given, self.date_order) if given else self
 
     def without(self, known: Mapping[str, str]) -> "Plan":
         new = [k for k, table in enumerate(self.tables) if known.get(table.file.name) != (table.file.version or 0)]
@@ -246,7 +248,7 @@ def read_records(
     by : str or int, optional
         A column to keep as it is, for frames.
     store : path or URL, optional
-        Read ambiguous dates in the order that this store's earlier input had.
+        Read as this store's earlier input was read.
 
     Returns
     -------
@@ -269,7 +271,10 @@ def read_records(
     )
     if asked.get("form", "wide") not in forms.FORMS:
         raise InputError(f"form must be one of {listing(forms.FORMS)}, not {form!r}.")
-    files = expand(paths)
+    objects = None if store is None else Objects(store)
+    work = load_work(objects, "records") if objects and objects.root() else None
+    asked = (work.facts["asked"] if work else {}) | asked
+    files, form = expand(paths), asked.get("form")
     if form == "baskets" or (files[0].kind == "text" and not asked.keys() & {"form", "item", "record", "columns"}):
 
         def lines(file: Any) -> Baskets:
@@ -280,10 +285,10 @@ def read_records(
         if first and (form or forms.are_baskets(first, [*asked.get("present", ()), *asked.get("absent", ())])):
             if unusable := asked.keys() - {"form"} - ({"time"} if time is False else set()):
                 raise InputError(f"{first.file.name} holds one basket a line, so {unusable.pop()} does not apply.")
-            return Plan([found for found in map(lines, files) if found.sample], asked, [], []).frame()
+            return Plan(
+                [found for found in map(lines, files) if found.sample], asked | {"form": "baskets"}, [], []
+            ).frame()
     tables = open_tables(files)
     if not tables:
         raise no_rows(files)
-    objects = None if store is None else Objects(store)
-    work = load_work(objects, "records") if objects and objects.root() else None
     return _table_plan(tables, asked, work.facts["date_order"] if work else None).frame()

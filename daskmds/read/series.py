@@ -17,7 +17,7 @@ from daskmds.read.columns import Time
 from daskmds.read.extract import extract
 from daskmds.read.files import Paths, expand
 from daskmds.read.grid import to_grid
-from daskmds.read.readings import Readings, check_options, extended, from_work
+from daskmds.read.readings import Readings, blank_out, check_options, extended, from_work
 from daskmds.read.tables import Column, no_rows, open_tables
 from daskmds.store.objects import Location, Objects
 from daskmds.store.writer import load_work
@@ -105,6 +105,8 @@ def read_series(
         raise InputError(f"{needless.pop()} needs a clock, but no time column was found. Name it as time.")
     if "cumulative" not in readings.asked and readings is not known:
         _refuse_running_total(readings)
+    if asked.get("cumulative") and np.mean(readings.values[0, 1:] < readings.values[0, :-1]) > 0.25:
+        raise InputError(f"{readings.names[0]!r} falls too often to be a running total. Leave cumulative out.")
     gridded = to_grid(readings)
     array = gridded.to_array()
     name = f"series-{tasks.unique()}"
@@ -120,7 +122,7 @@ def _from_array(series: pd.Series | xr.DataArray, asked: dict[str, Any]) -> Read
     if unusable := asked.keys() - {"every", "max_gap", "cumulative", "missing"}:
         raise InputError(f"{unusable.pop()} applies to files only. Leave it out for an array.")
     readings = as_readings(series.compute() if isinstance(series, xr.DataArray) else series)
-    readings.values[0, np.isin(readings.values[0], asked.get("missing", []))] = np.nan
+    blank_out(readings.values, asked.get("missing", []))
     return replace(readings, asked=asked)
 
 
@@ -138,7 +140,7 @@ def _from_files(paths: Paths, asked: dict[str, Any], known: Readings | None, rev
         if known:
             return known
         raise no_rows(everything)
-    readings = extract(tables, asked, known.date_order if known else None)
+    readings = extract(tables, asked, known)
     return replace(readings, files={file.name: file.version for file in files})
 
 

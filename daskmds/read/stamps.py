@@ -107,9 +107,17 @@ def _counted(cells: pa.Array, name: str) -> Stamps:
         numbers = to_numbers(cells)[0]
     known = np.isfinite(numbers)
     usual = float(np.median(numbers[known][:1000])) if known.any() else 0.0
-    for digits, spelling in (8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S"):
-        if 1970 <= usual / 10 ** (digits - 4) < 2100:
+    for length, spelling in (8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S"):
+        if 1970 <= usual / 10 ** (length - 4) < 2100:
             return _formatted(pa.array(np.where(known, numbers, 0).astype(np.int64)), spelling)
+    for low, high, spelling in (
+        (1.97e9, 2.1e9, "%Y%m%d%H"),
+        (1e11, 6e11, "%y%m%d%H%M%S"),
+    ):  # as Unix time, unlikely years
+        if low < usual < high:
+            digits = pd.Series(numbers[known][:1000].astype(np.int64).astype(str))
+            if pd.to_datetime(digits, format=spelling, errors="coerce").notna().all():
+                return _formatted(pa.array(np.where(known, numbers, 0).astype(np.int64)), spelling)
     if 20_000 < usual < 80_000 and "sec" not in plain(name) and (numbers[known][:1000] > 20_000).all():
         if "dat" not in plain(name) and not (numbers[known] * 1000 % 1 > 1e-3).any():
             raise CellError(cells[0], "may count seconds or a spreadsheet's days. Name the column seconds, or date")

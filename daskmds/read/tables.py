@@ -125,7 +125,7 @@ def _parquet(file: File) -> Table | None:
 
 
 def _sheet(file: File) -> Table | None:
-    """The first sheet that holds a table, read as its text would be."""
+    """The first sheet that holds a table and any others with its header, read as their text would be."""
     from python_calamine import CalamineError
 
     with file.open() as stream:
@@ -135,11 +135,18 @@ def _sheet(file: File) -> Table | None:
             )
         except CalamineError as error:
             raise ValueError(error) from None
-    for sheet in sorted(sheets.values(), key=lambda sheet: len(sheet) < 2):
-        held = _Held(sheet.to_csv(index=False, header=False).encode())
-        if table := _text(File(held, "sheet.csv", file.name, 0, file.version)):
-            return table
-    return None
+
+    def table_in(content: bytes) -> Table | None:
+        return _text(File(_Held(content), "sheet.csv", file.name, 0, file.version))
+
+    texts = [sheet.to_csv(index=False, header=False).encode() for sheet in sheets.values() if len(sheet) > 1]
+    found = [(content, table.layout) for content in texts if (table := table_in(content)) and table.layout]
+    later = [
+        content[len(layout.preamble) :]
+        for content, layout in found[1:]
+        if layout.named and layout.names == found[0][1].names
+    ]
+    return table_in(b"".join([found[0][0], *later])) if found else None
 
 
 @dataclass

@@ -34,8 +34,11 @@ def to_wall(times: NDArray[np.int64] | NDArray[np.datetime64], zone: str) -> pd.
     return pd.DatetimeIndex(times.astype("M8[ns]"), tz="UTC").tz_convert(zone_named(zone)).tz_localize(None)
 
 
-def to_utc(wall: Times, zone: str) -> Times:
-    """Convert one file's wall-clock times. Their order tells the two passes of autumn's repeated hour apart."""
+def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
+    """Convert one file's wall-clock times. Their order tells the two passes of autumn's repeated hour apart.
+
+    For a file that begins in that hour, so does what follows it, or `after`, the last time before the file.
+    """
     index, rules = pd.DatetimeIndex(wall.view("M8[ns]")), zone_named(zone)
     early, late = (
         index.tz_localize(rules, ambiguous=np.full(len(wall), summer), nonexistent="NaT") for summer in (True, False)
@@ -53,6 +56,9 @@ def to_utc(wall: Times, zone: str) -> Times:
         rows = twice[wall[twice] // DAY == day]
         back = np.flatnonzero(np.diff(wall[rows]) < 0)
         second = rows[back[0] + 1 :] if len(back) == 1 else rows[pd.Index(wall[rows]).duplicated()]
+        if not len(second) and rows[0] in (0, len(wall) - 1):
+            seen = after is not None and 0 <= after - times[rows[0]] < 2 * HOUR
+            second = rows if seen or wall.max() > wall[rows].max() else second
         times[second] = later[second]
     return times
 

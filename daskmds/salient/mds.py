@@ -6,7 +6,7 @@ import xarray as xr
 from daskmds.errors import InputError, whole_number
 from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
-from daskmds.variables import variable
+from daskmds.variables import dataset, variable
 
 _SMALL = 300
 
@@ -72,6 +72,7 @@ def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
     >>> dm.embed(salient, components=3)["position"].sizes["component"]
     3
     """
+    salient = dataset(salient)
     if not (isinstance(salient, xr.Dataset) and "shape" in salient):
         raise InputError("embed takes a result of select_salient. Call that first, or salient_map.")
     return _placed(salient, _positions(salient["shape"].values, whole_number("components", components, 1, 1000)))

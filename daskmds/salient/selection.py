@@ -10,7 +10,7 @@ from daskmds.profile.windows import OK, describe, rescaled
 from daskmds.salient.families import select_families
 from daskmds.salient.paper import select_paper
 from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile
-from daskmds.variables import flags, variable, variable_name
+from daskmds.variables import dataset, flags, variable, variable_name
 
 METHODS = ("families", "paper")
 
@@ -55,7 +55,7 @@ def select_salient(
     >>> salient["family_size"].values
     array([3])
     """
-    options = checked_options(method, bits, candidates, discords)
+    options, profile = checked_options(method, bits, candidates, discords), dataset(profile)
     if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
         raise InputError("select_salient takes a finished result of matrix_profile. Call that first, or salient_map.")
     m = int(profile.attrs["window"])

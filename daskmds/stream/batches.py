@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmds.errors import InputError
 from daskmds.read.numbers import CellError, distinct
@@ -62,7 +61,9 @@ def hashed(words: Any) -> Words:
 def cells_of(column: Any) -> pa.Array:
     try:
         cells = pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and words mixed
+        if isinstance(getattr(cells.type, "value_type", cells.type), pa.ExtensionType):
+            raise pa.ArrowTypeError
+    except pa.ArrowException:  # numbers and words mixed, periods, intervals: as they are written
         cells = pa.array(pd.Series(column).astype("string"))
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
@@ -132,8 +133,8 @@ def _switches(table: pd.DataFrame) -> Any:
 def from_table(table: pd.DataFrame, roles: Roles) -> Batch:
     """From a wide table, or one with a column of baskets."""
     if roles.basket is not None:
-        lists = cells_of(table[roles.basket])
-        items, matrix = baskets(pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists), len(table))
+        entries = table[roles.basket].reset_index(drop=True).explode()
+        items, matrix = baskets(entries.index.to_numpy(), cells_of(entries), len(table))
         return Batch(items, matrix, **marks(table, roles))
     aside = [name for name in roles if name is not None and name in table]
     cells = table.drop(columns=aside) if aside else table

@@ -72,6 +72,7 @@ class Blocks:
     pairs: Any  # (pairs, blocks): records that hold both
     all_rows: int
     all_pairs: Indices  # of all the records, whether in a block or not
+    inflation: float = 1.0  # of the variance of neighbouring blocks' sums
 
     @classmethod
     def of(cls, frame: Frame, items: pd.Index, length: float, most: int, halve: bool = False) -> "Blocks":
@@ -155,11 +156,12 @@ def _features(frame: Frame, items: pd.Index, length: float) -> Any:
     return [np.concatenate(kind, axis=1) for kind in zip(*found, strict=True)]
 
 
-def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> float:
+def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> tuple[float, float]:
     """A fraction of the usual frame, since only whole frames are sure to hold whole daily or weekly cycles.
 
     Blocks are doubled until no dependence shows. Dependence too weak to show still raises false alarms,
-    so they are then doubled up to thrice more, as far as that leaves the test enough of them.
+    so they are then doubled up to thrice more, as far as that leaves the test enough of them. Also
+    return by what factor the dependence that is left may inflate a variance: it halves with each doubling.
     """
     usual = float(np.median([size for size in sizes if size]))
     whole = sum(sizes) / usual
@@ -171,8 +173,10 @@ def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> 
     while per_frame > 1 and (_dependent(means) or _dependent(covariances)):
         per_frame //= 2
         means, covariances = ((kind[:-1:2] + kind[1::2]) / 2 for kind in (means, covariances))
+    clear = per_frame
     if per_frame < first:
         per_frame = next(
             (k for k in (per_frame // 8, per_frame // 4, per_frame // 2) if k * whole >= _ENOUGH), per_frame
         )
-    return usual / min(per_frame, finest)
+    per_frame = min(per_frame, finest)
+    return usual / per_frame, 1 + 0.3 * per_frame / clear * (1 < per_frame and clear < first)

@@ -93,7 +93,8 @@ class _Test:
     """Three statistics for each item and permutation: its pairs' sum of z², their largest, and its prevalence's z²."""
 
     def __init__(self, before: Blocks, after: Blocks, subsets: Any) -> None:
-        self.before, self.after, self.subsets = before, after, subsets
+        self.before, self.after, self.subsets = before, after, subsets.copy()
+        self.subsets[:, 0] /= np.sqrt(before.inflation if len(after.rows) > 3 else 1)  # a few have few neighbours
         size, rows = len(after.items), np.append(before.rows, after.rows).astype(float)
         count, taken = len(rows), len(after.rows)
         own = pair_index(*[np.arange(size)] * 2)
@@ -122,7 +123,7 @@ class _Test:
         scores = (angles - np.average(angles, 1, rows)[:, None]) / self.weights
         scores -= scores.mean(1, keepdims=True)
         scores /= np.sqrt((scores**2).sum(1, keepdims=True) * self.floor[0] + self.floor[1] + share / 4)
-        self.prevalences = (scores.astype(np.float32) @ subsets) ** 2
+        self.prevalences = (scores.astype(np.float32) @ self.subsets) ** 2
         self.left = np.ones(size, bool)
 
     def _z(self, i: Indices, j: Indices) -> Any:

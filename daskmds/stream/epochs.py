@@ -91,15 +91,16 @@ def _baseline(frames: Frames, numbers: range, settings: Settings) -> tuple[Block
         return None
     items = active.append(frequent(counts[counts == sum(sizes)], settings.max_items)).astype(object)
     if settings.block is None:
-        length = block_length(frames.each(numbers), sizes, active)
+        length, inflation = block_length(frames.each(numbers), sizes, active)
     else:
-        length = _given_length(settings.block, frames, numbers, sizes)
+        length, inflation = _given_length(settings.block, frames, numbers, sizes), 1.0
     most = most_blocks(len(items))
     every = -(-len(numbers) // most)  # of very many frames, some lend no block
     blocks = Blocks.joined(
         Blocks.of(frame, items, length if k % every == 0 else np.inf, max(1, most // len(numbers)))
         for k, frame in enumerate(frames.each(numbers))
     )
+    blocks.inflation = inflation
     return blocks, counts, len(active), length
 
 
@@ -199,7 +200,7 @@ def analyse(
     filling, marks = _is_filling(frames), [frames.mark(k) for k in range(count)]
     references: list[tuple[str, Reference]] = []
     outcomes: list[tuple[str, Outcome]] = []
-    name = fingerprint(settings, frames.framing.described())
+    name = fingerprint(settings, frames.framing.described(), frames.ledger.facts["edition"])
     for start, stop in zip(starts, [*starts[1:], count], strict=True):
         numbers, last = range(start - first, start), references[-1][1] if references else None
         name, baseline = fingerprint(name, marks[numbers.start : start]), None

@@ -1,5 +1,6 @@
 """How records fall into frames: by count, by time, or by a column's values."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from daskmds import durations
-from daskmds.errors import InputError
+from daskmds.errors import InputError, whole_number
+from daskmds.read.cells import look
 from daskmds.read.files import natural
 from daskmds.read.zones import NO_ZONE, to_wall, zone_named
-from daskmds.stream.batches import Batch
+from daskmds.stream.batches import Batch, times_of
 from daskmds.stream.matrices import Indices
+from daskmds.stream.sources import Source
 from daskmds.variables import variable
 
 MOST_FRAMES = 100_000
@@ -26,6 +29,7 @@ class Framing:
     span: int | None = None  # nanoseconds
     by: str | None = None
     zone: str = NO_ZONE
+    order: tuple[str, ...] = ()
     origin: int = 0  # the first record's midnight, on the local clock
 
     @classmethod
@@ -35,16 +39,19 @@ class Framing:
         if by is not None:
             return cls(by=str(by))
         if durations.is_count(frame):
-            return cls(rows=durations.count("frame", frame, 1))
-        return cls(span=durations.nanoseconds("frame", frame))
+            return cls(rows=whole_number("frame", durations.count("frame", frame, 1), 1, 10**15))
+        span = durations.nanoseconds("frame", frame)
+        if span > 20_000 * durations.DAY:
+            raise InputError(f"frame={frame!r} is longer than the limit, 20,000 days.")
+        return cls(span=span)
 
-    def on_clock(self, timed: bool, zone: str) -> "Framing":
-        if self.span and not timed:
+    def of(self, source: Source) -> "Framing":
+        if self.span and source.roles.time is None:
             raise InputError(
                 f"frame='{durations.spell(self.span)}' is a duration, but the records have no time column. "
                 "Name it as time, or give frame as a count of rows."
             )
-        return replace(self, zone=zone)
+        return replace(self, zone=source.zone, order=source.order)
 
     def from_midnight(self, first: int) -> "Framing":
         return replace(self, origin=int(to_wall(np.array([first]), self.zone)[0].normalize().value))
@@ -104,7 +111,7 @@ class Framing:
         if not self.by:
             return list(_limited(range(0, max(found) + 1)))
         labels = sorted(_limited(found), key=natural)
-        values = _typed(labels)
+        values = pd.Index(self.order).get_indexer(labels) if set(labels) <= set(self.order) else _typed(labels)
         return labels if values.dtype == object else [labels[k] for k in np.argsort(values, kind="stable")]
 
     def axis(self, keys: list[Any]) -> xr.Variable:
@@ -125,9 +132,8 @@ def _limited(frames: Any) -> Any:
 def _typed(labels: list[str]) -> Any:
     """Labels as numbers or dates, if they all are."""
     words = pd.Series(labels, dtype=object)
-    dates = words.where(words.str.match(r"\d{4}-\d\d-\d\d"))
-    times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None).dt.as_unit("ns")
-    for values in pd.to_numeric(words, errors="coerce"), times:
-        if values.notna().all() and values.is_unique:
-            return values.to_numpy()
-    return words.to_numpy()
+    values = pd.to_numeric(words, errors="coerce")
+    if all(look(label) in ("date", "stamp") for label in labels):
+        with suppress(InputError):  # day first or month first: they stay text
+            values = pd.Series(times_of(words, "by").view("M8[ns]"))
+    return (values if values.notna().all() and values.is_unique else words).to_numpy()

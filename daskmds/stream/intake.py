@@ -1,6 +1,7 @@
 """Take new records into a ledger, passing over those that it has."""
 
 import time
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from daskmds import tasks
 from daskmds.durations import stamp
 from daskmds.errors import InputError
+from daskmds.read.cells import plain
 from daskmds.read.switches import MOST_ITEMS
 from daskmds.stream import long
 from daskmds.stream.batches import Batch, hashed
@@ -18,7 +20,7 @@ from daskmds.stream.ledger import Chunk, Ledger
 from daskmds.stream.matrices import Words
 from daskmds.stream.sources import Source
 
-_TELLING = 32  # rows without times that cannot be equal by chance
+_TELLING = 12  # rows
 
 
 def _row_hashes(batch: Batch) -> Words:
@@ -92,7 +94,9 @@ class _Intake:
             rows = rows[pd.Index(hashes[rows]).isin(_row_hashes(stored))]
             places = pd.Index(_numbered(hashes[rows])).get_indexer(ours)
             hit, inside = places >= 0, (stored.times > ends.min()) & (stored.times < ends.max())
-            if not (hit.all() or hit.sum() == fresh.sum() or (inside.any() and hit[inside].all())):
+            same_file = bool(source) and old.source == source
+            inside |= same_file and old.first >= ends.min()  # a file that has only grown still has all its rows
+            if not (hit.all() or (hit.sum() == fresh.sum() and not same_file) or (inside.any() and hit[inside].all())):
                 if old.source != source or not inside.any() or not (source or hit[inside].mean() > 0.5):
                     continue
                 self._contradicted(source, stamp(stored.times[inside & ~hit].min()))
@@ -106,12 +110,15 @@ class _Intake:
         source, at = chunks[0].source, 0
         for old in sorted(self.known, key=lambda old: old.source != source):
             same_file = bool(source) and old.source == source
-            if at == len(hashes) or not (same_file or at or old.rows >= _TELLING or old.rows == len(hashes)):
-                continue
+            if at == len(hashes):
+                break
             ours = _row_hashes(self.ledger.load(old))[: len(hashes) - at]
-            equal = int(np.append(ours == hashes[at : at + len(ours)], False).argmin())
-            telling = len(np.unique(ours[:equal])) > 4 and equal >= _TELLING
-            if equal == old.rows or (equal == len(ours) and (same_file or telling)):
+            alike = ours == hashes[at : at + len(ours)]
+            equal = int(np.append(alike, False).argmin())
+            # Quiet machines repeat their rows, so only agreement in the less usual ones says anything.
+            varied = alike[ours != pd.Series(ours).mode()[0]]
+            telling = varied.sum() >= max(_TELLING, len(varied) / 2)
+            if equal == len(ours) and (same_file or telling or at or old.rows == len(hashes)):
                 at += equal
             elif old.source == source and (telling or (same_file and at)):
                 self._contradicted(source, f"record {at + equal + 1}")
@@ -131,7 +138,11 @@ def _meets(chunk: Chunk, times: Any, slack: int) -> bool:
 def take_in(ledger: Ledger, source: Source, framing: Framing, revise: bool, advance: Any) -> None:
     import dask
 
-    batches = [dask.delayed(framing.arranged, pure=False)(batch) for batch in source.batches]
+    # Sorted once, on the workers. Without times, the order given is what tells known rows from new.
+    batches = [dask.delayed(framing.arranged, pure=False)(batch) if framing.span else batch for batch in source.batches]
+    spelling = (
+        {plain(name): name for name in ledger.items} if source.asked is not None and source.form == "wide" else {}
+    )
     # A shuffle would be redone for each wave.
     step = max(1, len(batches)) if source.form == "long" else 4 * tasks.thread_count()
     results = (batch for at in range(0, len(batches), step) for batch in tasks.compute(*batches[at : at + step]))
@@ -140,6 +151,9 @@ def take_in(ledger: Ledger, source: Source, framing: Framing, revise: bool, adva
     for owner, group in groupby(zip(owners, results, strict=True), lambda pair: pair[0]):
         chunks = []
         for _, batch in group:
+            batch = (
+                replace(batch, items=[spelling.get(plain(name), name) for name in batch.items]) if spelling else batch
+            )
             batch = intake.add_long(batch) if source.form == "long" else batch
             chunks += [ledger.keep(batch, owner)] if batch.rows else []
             if len(ledger.items) > MOST_ITEMS:

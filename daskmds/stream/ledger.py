@@ -65,9 +65,13 @@ class Ledger:
         self._room = MEMORY
         work = load_work(writer, "records") if writer else None
         self._saved = work.facts if work else None
-        self.facts: dict[str, Any] = dict(self._saved or {"files": {}, "date_order": None})
+        self.facts: dict[str, Any] = dict(self._saved or {"files": {}, "date_order": None, "asked": {}, "edition": 0})
         self.chunks = [Chunk(*chunk) for chunk in self.facts.pop("chunks", [])]
         self.items = pd.Index(self.facts.pop("items", []), dtype=object)  # only grows: results refer to places in it
+
+    def clear(self) -> None:
+        self.chunks, self.items = [], self.items[:0]
+        self.facts |= {"files": {}, "edition": self.facts["edition"] + 1}  # old outcomes number the items otherwise
 
     def keep(self, batch: Batch, source: str) -> Chunk:
         """Put a batch away. It counts once its chunk is in `chunks`."""
@@ -148,7 +152,7 @@ class Frames:
         for load in np.unique(loads):
             slices: dict[Any, list[Batch]] = {keys[k]: [] for k in np.flatnonzero(loads == load)}
             for k in sorted({k for key in slices for k in self._chunks[key]}):
-                batch = self.ledger.load(self.ledger.chunks[k])
+                batch = self.framing.arranged(self.ledger.load(self.ledger.chunks[k]))
                 found, edges = self.framing.split(batch, self.befores[k])
                 for key, start, stop in zip(found, edges.tolist(), edges[1:].tolist(), strict=False):
                     if key in slices:

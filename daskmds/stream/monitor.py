@@ -107,13 +107,15 @@ def monitor(
     )
     with writing(store) as writer, ExitStack() as cleanup:
         ledger, (known, facts) = Ledger(writer, cleanup), load_memo(writer)
-        source = source_of(records, Roles(time, by, record, item), True, {} if revise else ledger.facts["files"])
-        timed = source.roles.time is not None
-        framing = framing.on_clock(timed, source.zone)
+        roles = Roles(time, by, record, item)
+        source = source_of(records, roles, True, ledger.facts["files"])
+        timed, framing = source.roles.time is not None, framing.of(source)
         if isinstance(block, str) and not timed:
             raise InputError(f"block={block!r} is a duration, but the records have no time column. Give a count.")
         kind = "rows" if framing.rows else "time" if framing.span else f"column {framing.by}"
         reading = {"form": source.form, "frames by": kind, "timed": timed, "timezone": source.zone}
+        asked = ledger.facts["asked"] if source.asked is None else source.asked
+        reading |= {option: asked.get(option) for option in ("where", "columns", "ignore")}
         options = {"frame": framing.described().get("frame"), **settings._asdict()}
         stored = ledger.facts.get("reading", reading) | facts.get("options", options)
         different = [name for name, value in (reading | options).items() if stored[name] != value]
@@ -123,8 +125,13 @@ def monitor(
                 f"{(reading | options)[different[0]]!r}. Name another store, or set revise to replace it."
             )
         if reading.keys() & different:
-            ledger.chunks, ledger.facts["files"] = [], {}
-        ledger.facts |= {"reading": reading, "date_order": source.date_order or ledger.facts["date_order"]}
+            ledger.clear()
+            source = source_of(records, roles, True)
+        ledger.facts |= {
+            "reading": reading,
+            "asked": asked,
+            "date_order": source.date_order or ledger.facts["date_order"],
+        }
         with progress_bar("records", len(source.batches), progress) as advance:
             take_in(ledger, source, framing, revise, advance)
         return _finish(Frames(ledger, framing), settings, known, facts | {"options": options}, progress)

@@ -20,7 +20,7 @@ from daskmds.read.records import plan_of
 from daskmds.read.switches import MOST_ITEMS
 from daskmds.read.zones import NO_ZONE
 from daskmds.stream import long
-from daskmds.stream.batches import Roles, from_sparse, from_table
+from daskmds.stream.batches import Roles, cells_of, from_sparse, from_table
 
 _CELLS, _ENTRIES = 2**24, 2**20  # in a partition of a table, and of a sparse matrix, in memory
 _INDEX = "(index)"
@@ -36,6 +36,8 @@ class Source:
     versions: dict[str, str] = field(default_factory=dict)  # of those files
     unchanged: set[str] = field(default_factory=set)  # the files that were skipped
     date_order: str | None = None
+    asked: dict[str, Any] | None = None  # the options of read_records
+    order: tuple[str, ...] = ()  # of the values of an ordered `by` column
 
 
 def _find(table: Any, name: Any, option: str) -> Any:
@@ -54,7 +56,7 @@ def _find(table: Any, name: Any, option: str) -> Any:
 def _holds_lists(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.ArrowDtype):
         return pa.types.is_list(column.dtype.pyarrow_dtype) or pa.types.is_large_list(column.dtype.pyarrow_dtype)
-    return column.dtype == object and len(column) > 0 and isinstance(column.iloc[0], list | tuple | np.ndarray)
+    return column.dtype == object and any(map(pd.api.types.is_list_like, column.iloc[:100]))
 
 
 def _roles(table: pd.DataFrame, asked: Roles) -> Roles:
@@ -65,7 +67,17 @@ def _roles(table: pd.DataFrame, asked: Roles) -> Roles:
         raise InputError(f"The records have {len(table.columns):,} columns, and the limit is {MOST_ITEMS:,} items.")
     by, record, item = (_find(table, getattr(asked, option), option) for option in ("by", "record", "item"))
     kinds = table.dtypes.to_dict()
-    if record is None and item is None and "record" in kinds and "item" in kinds and kinds["item"].kind != "b":
+    bits = (
+        "record" in kinds and len(table) > 2 and kinds["record"].kind in "biuf" and table["record"].isin([0, 1]).all()
+    )
+    if (
+        record is None
+        and item is None
+        and "record" in kinds
+        and "item" in kinds
+        and kinds["item"].kind != "b"
+        and not bits
+    ):
         record, item = "record", "item"
     if item is not None and record is None:
         raise InputError("A long table needs both record and item. Name the column of record ids.")
@@ -88,7 +100,9 @@ def _of_table(table: Any, asked: Roles, ordered: bool) -> Source:
     sample = table._meta if lazy else table
     roles = _roles(sample, asked)
     clock = None if roles.time is None else sample.index if roles.time == _INDEX else sample[roles.time]
-    zone = getattr(getattr(clock, "dtype", None), "tz", None)
+    zone = None if clock is None else getattr(cells_of(clock[:1]).type, "tz", None)
+    kind = None if roles.by is None else sample[roles.by].dtype
+    order = tuple(map(str, kind.categories)) if isinstance(kind, pd.CategoricalDtype) and kind.ordered else ()
     if roles.item is not None and lazy and table.npartitions > 1:
         batches = long.shuffled(table, roles, ordered)
     elif lazy:
@@ -100,7 +114,7 @@ def _of_table(table: Any, asked: Roles, ordered: bool) -> Source:
         step = 64 * max(64, _CELLS // 64 // max(table.shape[1], 16))
         batches = [tasks.task(from_table, table.iloc[at : at + step], roles) for at in range(0, len(table), step)]
     form = "long" if roles.item is not None else "wide" if roles.basket is None else "baskets"
-    return Source(batches, form, roles, NO_ZONE if zone is None else str(zone))
+    return Source(batches, form, roles, NO_ZONE if zone is None else str(zone), order=order)
 
 
 def _of_sparse(matrix: Any) -> Source:
@@ -155,9 +169,15 @@ def source_of(records: Any, asked: Roles, ordered: bool, known: Mapping[str, str
             raise InputError("A sparse matrix has no named columns. Give frame as a count of rows, and nothing else.")
         return _of_sparse(records)
     if plan := plan_of(records):
-        everything, plan = plan.versions(), plan.with_by(asked.by).without(known or {})
+        everything, plan = (
+            plan.versions(),
+            plan.with_columns({option: getattr(asked, option) for option in ("by", "time", "record", "item")}).without(
+                known or {}
+            ),
+        )
         source = _of_table(plan.frame(), Roles(by=plan.by_name), ordered)
         source.owners, source.versions, source.date_order = plan.owners(), plan.versions(), plan.date_order
+        source.asked = {option: value for option, value in plan.asked.items() if option != "by"}
         source.unchanged = everything.keys() - source.versions.keys()
         return source
     is_table = isinstance(records, pd.DataFrame) or (hasattr(records, "_meta") and hasattr(records, "iloc"))

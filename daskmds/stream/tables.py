@@ -181,7 +181,7 @@ def burt_tables(
     """
     framing, most = Framing.asked(frame, by), whole_number("max_items", max_items, 2, 20_000)
     source = source_of(records, Roles(time, by, record, item), ordered=bool(framing.rows))
-    counts, framing = _aggregate(source, framing.on_clock(source.roles.time is not None, source.zone), most)
+    counts, framing = _aggregate(source, framing.of(source), most)
     assert counts.items is not None
     keys = framing.all_keys(counts.frames)
     if counts.items.empty:

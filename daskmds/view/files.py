@@ -1,12 +1,13 @@
 """Save a view of a result, in the format that the file's name asks for."""
 
 import io
+import re
 from typing import Any
 
 import xarray as xr
 
 from daskmds.errors import InputError, redacted
-from daskmds.store.objects import write_file
+from daskmds.store.objects import filesystem, write_file
 
 
 def save(result: xr.Dataset, profile: xr.Dataset | None, path: str, color: Any = None, view: str | None = None) -> None:
@@ -18,14 +19,17 @@ def save(result: xr.Dataset, profile: xr.Dataset | None, path: str, color: Any =
     elif ending == "csv":
         from daskmds.view.exports import as_csv
 
-        write_file(path, as_csv(result).encode())
+        content, (fs, name) = as_csv(result).encode(), filesystem(path)
+        if fs.isfile(name) and not re.search(rb"^start,.*family,role,|^frame,item,partner,", fs.cat_file(name, 0, 200)):
+            raise InputError(f"{redacted(path)} exists and is no earlier export; it may be input. Name another file.")
+        write_file(path, content)
     elif ending in ("png", "svg", "pdf"):
         from matplotlib.figure import Figure
 
         from daskmds.view.pictures import draw
 
-        content = io.BytesIO()  # drawn first, so that a failure leaves an earlier file whole
-        draw(Figure(), result, color, view).savefig(content, format=ending, dpi=130)
-        write_file(path, content.getvalue())
+        picture = io.BytesIO()  # drawn first, so that a failure leaves an earlier file whole
+        draw(Figure(), result, color, view).savefig(picture, format=ending, dpi=130)
+        write_file(path, picture.getvalue())
     else:
         raise InputError(f"{redacted(path)} must end in .html, .png, .svg, .pdf or .csv.")

@@ -5,11 +5,13 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.store.objects import Location, write_file
 from daskmds.store.results import shown_in
+from daskmds.view.kinds import kind_of
 
 
 @dataclass
@@ -52,12 +54,15 @@ def explore(result: xr.Dataset | Location, profile: xr.Dataset | None = None, co
     from daskmds.view.salient_page import map_page, profile_page
     from daskmds.view.stream_page import stream_page
 
-    if not isinstance(result, xr.Dataset):
+    if not isinstance(result, xr.Dataset | xr.DataTree):
         result, profile = shown_in(result)
-    if "shape" in result and "position" in result:
-        if profile is not None and profile["value"].size != result.attrs["samples"]:
+    kind, result = kind_of(result)
+    if kind != "map":
+        return Page(stream_page(result) if kind == "stream" else profile_page(result))
+    if profile is not None:
+        profile = kind_of(profile)[1]
+        values, m = profile["value"].values, result.attrs["window"]
+        means = [values[start : start + m].mean() for start in result["start"].values[:9] if start < len(values)]
+        if len(values) != result.attrs["samples"] or not np.allclose(means, result["mean"][:9]):
             raise InputError("This profile is not the one that the map was made from. Pass that one, or none.")
-        return Page(map_page(result, profile, color))
-    if "moved" in result or "neighbor" in result:
-        return Page(stream_page(result) if "moved" in result else profile_page(result))
-    raise InputError("There is no map to show. Pass a result of salient_map, embed, matrix_profile or monitor.")
+    return Page(map_page(result, profile, color))

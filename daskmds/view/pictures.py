@@ -5,21 +5,19 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from daskmds.errors import InputError
 from daskmds.view import salient_picture, stream_picture
+from daskmds.view.kinds import kind_of
 
 
 def draw(figure: Figure, result: xr.Dataset, color: Any = None, view: str | None = None) -> Figure:
     figure.set_layout_engine("constrained")
-    names = result.data_vars if isinstance(result, xr.Dataset) else ()
-    if "shape" in names and "position" in names:
+    kind, result = kind_of(result)
+    if kind == "map":
         salient_picture.draw_map(figure, result, color)
-    elif "moved" in names:
+    elif kind == "stream":
         stream_picture.draw_stream(figure, result, view)
-    elif "neighbor" in names:
-        salient_picture.draw_profile(figure, result)
     else:
-        raise InputError("There is no map to draw. Pass a result of salient_map, embed, matrix_profile or monitor.")
+        salient_picture.draw_profile(figure, result)
     return figure
 
 

@@ -93,7 +93,7 @@ def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
     for family, axes in enumerate(_panels(figure, min(len(PALETTE), atlas.sizes["pattern"]))):
         members = np.flatnonzero(atlas["family"].values == family)
         dress(axes, unit, "z", f"family {family}: {words.counted(len(members), 'pick')}")
-        shapes = atlas["shape"].values[members[:: -(-len(members) // _MEMBERS_DRAWN)]]
+        shapes = atlas["shape"].values[members[:: 1 + len(members) // _MEMBERS_DRAWN]]
         axes.plot(lags, shapes.T, color=colour_of(family) if coloured else GREY, lw=0.5, alpha=0.3)
         axes.plot(lags, atlas["family_shape"].values[family], color=INK, lw=1)
 

@@ -38,7 +38,7 @@ def picked(atlas: xr.Dataset) -> str:
     facts = atlas.attrs
     if not atlas.sizes["subsequence"]:
         if not facts["valid_windows"]:
-            return f"No pattern: every window of {window(atlas)} is flat or holds a gap. Try a lower noise_floor."
+            return f"No pattern: every window of {window(atlas)} is flat (within noise_floor) or holds a gap."
         return (
             f"No pattern: no shape of {window(atlas)} recurs closely enough to shorten the description of the "
             "series. Try a window about as long as the events of interest."
