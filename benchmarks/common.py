@@ -3,7 +3,11 @@
 import os
 import platform
 import re
+import subprocess
+import sys
+import tempfile
 import time
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -49,3 +53,24 @@ class Table:
         if not opening:
             raise LookupError(f"{page} has no table named {name}")
         path.write_text(f"{before}{opening}{body}\n{rest[rest.index('<!-- end -->') :]}")
+
+
+def process(*words, **environment):
+    """Run Python in a new process. Return its seconds, its peak memory in GB, and what it printed."""
+    with tempfile.TemporaryFile("w+") as out:
+        began = time.perf_counter()
+        child = subprocess.Popen([sys.executable, *map(str, words)], stdout=out, env=os.environ | environment)
+        peak = 0
+        while child.poll() is None:  # polled, since getrusage counts what the child inherited from this process
+            with suppress(OSError, TypeError):
+                peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])
+            time.sleep(0.01)
+        seconds = time.perf_counter() - began
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, words)
+        out.seek(0)
+        return seconds, peak * 1024 / 1e9, out.read()
+
+
+def command(*words):
+    return process("-m", "daskmds", *words)

@@ -77,6 +77,7 @@ def test_a_second_writer_is_kept_out(bucket):
             JOBS["map"][0](0, f"{bucket}/s")
 
 
+@pytest.mark.skipif("DASKMDS_TEST_S3" in os.environ, reason="other servers may create a bucket on its first write")
 def test_a_missing_bucket_is_bad_input_and_no_password_is_shown(bucket, cli):
     simulate.fridge_year(1).to_series().to_csv("a.csv")
     result = cli("profile", "a.csv", "--window", 9, "--store", f"s3://tests:{SECRET}@absent/s", status=2)

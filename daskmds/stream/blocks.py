@@ -15,7 +15,7 @@ from daskmds.stream.items import total
 from daskmds.stream.matrices import Indices
 
 _MOST_PER_FRAME = 32
-_ENOUGH = 14  # blocks in a reference
+_ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
 _GROUP = 16  # items whose pairs are searched for dependence together
 
 
@@ -120,7 +120,7 @@ def most_blocks(items: int) -> int:
     return int(np.clip(2**25 // items**2, 64, 8192))
 
 
-def _dependent(features: Any) -> bool:
+def _dependent(features: Any, scarce: bool) -> bool:
     """Whether neighbouring blocks (rows) are more alike than others, over all features or in any one."""
     count = len(features)
     features = features[:, features.std(0) > 1e-12]
@@ -133,7 +133,7 @@ def _dependent(features: Any) -> bool:
     one = rng.integers(count, size=400)
     anywhere = (unit[one] * unit[(one + rng.integers(1, count, size=400)) % count]).sum(1)
     excess = next_door.mean() + unit.shape[1] / (count - 1)
-    if count < 2 * _ENOUGH:
+    if scarce:
         # Halving these would cripple the test, which the slow drift of a few items does not justify.
         return bool(excess / unit.shape[1] > 0.3)
     if excess * np.sqrt(count - 1) > 2.6 * anywhere.std():
@@ -170,13 +170,15 @@ def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> 
     first = per_frame = min(4 * finest, 2 ** int(np.log2(usual)))
     kinds = zip(*(_features(frame, items, usual / per_frame) for frame in frames), strict=True)
     means, covariances = (np.concatenate(kind) for kind in kinds)
-    while per_frame > 1 and (_dependent(means) or _dependent(covariances)):
+
+    def enough(per_frame: int) -> bool:
+        return per_frame * whole >= (_ENOUGH if per_frame > 1 else _ENOUGH_WHOLE)
+
+    while per_frame > 1 and any(_dependent(kind, not enough(per_frame // 2)) for kind in (means, covariances)):
         per_frame //= 2
         means, covariances = ((kind[:-1:2] + kind[1::2]) / 2 for kind in (means, covariances))
     clear = per_frame
     if per_frame < first:
-        per_frame = next(
-            (k for k in (per_frame // 8, per_frame // 4, per_frame // 2) if k * whole >= _ENOUGH), per_frame
-        )
+        per_frame = next((k for k in (per_frame // 8, per_frame // 4, per_frame // 2) if enough(k)), per_frame)
     per_frame = min(per_frame, finest)
     return usual / per_frame, 1 + 0.3 * per_frame / clear * (1 < per_frame and clear < first)

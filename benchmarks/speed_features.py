@@ -1,0 +1,125 @@
+"""Every other feature, at one and at ten times a size."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import inputs
+import numpy as np
+import pandas as pd
+from common import Table, command, timed
+from playwright.sync_api import sync_playwright
+
+import daskmds as dm
+from daskmds.simulate import two_groups
+
+WRITERS = {
+    "csv": lambda table, path: table.to_csv(path),
+    "de.csv": lambda table, path: table.to_csv(path, sep=";", decimal=",", date_format="%d.%m.%Y %X"),
+    "parquet": lambda table, path: table.to_parquet(path),
+    "nc": lambda table, path: table.to_xarray().to_netcdf(path),
+    "zarr": lambda table, path: table.to_xarray().to_zarr(path, consolidated=False),
+    "npy": lambda table, path: np.save(path, table["power"]),
+    "xlsx": lambda table, path: table[: len(table) // 20].to_excel(path),
+}
+
+
+def _timed_table(values, every):
+    return pd.DataFrame(values, pd.date_range("2025-01-01", periods=len(values), freq=every, name="time"))
+
+
+def _opening(path):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        tab = browser.new_page(offline=True)
+        seconds = timed(
+            lambda: (tab.goto(path.as_uri()), tab.wait_for_function("window.Bokeh?.documents[0]?.is_idle"))
+        )[0]
+    return f"{path.stat().st_size / 1e6:.1f} MB, opens in {seconds:.1f} s"
+
+
+def _measure(folder, scale):
+    found, n = {}, 200_000 * scale
+    meter = _timed_table(inputs.long_fridge(n).round(1), "15s").set_axis(["power"], axis=1)
+    for ending, write in WRITERS.items():
+        write(meter, path := folder / f"meter.{ending}")
+        name = {"de.csv": "CSV with German dates and numbers", "xlsx": "xlsx, a twentieth of the rows"}.get(
+            ending, ending
+        )
+        found[f"`read_series`, {name}"] = timed(lambda path=path: dm.read_series(path), 2)[0]
+    profile = dm.matrix_profile(meter["power"], 360, approximate=True)
+    for method in "families", "paper":
+        found[f"`select_salient`, {method}"], salient = timed(lambda method=method: dm.select_salient(profile, method))
+        found["`embed` of that" if method == "families" else "`embed` of the paper's picks"] = timed(
+            lambda s=salient: dm.embed(s)
+        )[0]
+    series = "map", folder / "meter.csv", "--window", 360, "--approximate", "--no-progress", "--store", folder / "power"
+    found["`daskmds map --approximate`"], found["the same again, with nothing left"] = (
+        command(*series)[0] for _ in range(2)
+    )
+    found["`daskmds status`"] = command("status", folder / "power")[0]
+    for ending in "png", "html":
+        found[f"`daskmds report`, {ending}"] = command("report", folder / "power", "--out", folder / f"power.{ending}")[
+            0
+        ]
+    picks = dm.open_result(folder / "power", "salient").sizes["subsequence"]
+    found["that page"] = f"{picks:,} picks, {_opening(folder / 'power.html')}"
+    rng, days = np.random.default_rng(0), 36 * scale + scale // 2
+    alarms = _timed_table(two_groups(480 * days, rng, np.arange(200) % 5).astype(np.int8), "3min")
+    alarms.iloc[len(alarms) * 9 // 10 :, 3] = 1
+    (folder / "alarms").mkdir()
+    alarms[:-480].to_csv(folder / "alarms/1.csv")
+    stream = "monitor", folder / "alarms", "--frame", "1D", "--no-progress", "--store", folder / "stream"
+    found["`daskmds monitor`, wide CSV of 200 items"] = command(*stream)[0]
+    alarms[-480:].to_csv(folder / "alarms/2.csv")
+    found["the same, with one more day"] = command(*stream)[0]
+    for ending in "png", "html":
+        found[f"its report, {ending}"] = command("report", folder / "stream", "--out", folder / f"stream.{ending}")[0]
+    found["its page"] = _opening(folder / "stream.html")
+    sales = _timed_table(rng.zipf(1.3, n) % 300, "15s").set_axis(["item"], axis=1).assign(record=np.arange(n) // 4)
+    for part in range(4):
+        sales[part * n // 4 : (part + 1) * n // 4].to_csv(folder / f"sales-{part}.csv")
+    (folder / "baskets.csv").write_text(
+        "".join(",".join(map(str, rng.zipf(1.3, 1 + k % 7) % 300)) + "\n" for k in range(n // 4))
+    )
+    for name, files, frame in ("long CSV", "sales-*.csv", "7D"), ("baskets", "baskets.csv", 10_000):
+        found[f"`burt_tables`, {name}"] = timed(
+            lambda a=files, b=frame: dm.burt_tables(dm.read_records(folder / a), b), 2
+        )[0]
+    return found
+
+
+def features():
+    dm.salient_map(inputs.long_fridge(5000), 100, method="paper")
+    dm.salient_map(inputs.long_fridge(5000), 100, approximate=True)
+    table, columns = Table("Feature", "1×", "10×"), []
+    for scale in 1, 10:
+        with tempfile.TemporaryDirectory() as folder:
+            columns.append(_measure(Path(folder), scale))
+    for name in columns[0]:
+        table.row(name, *(cell if isinstance(cell := column[name], str) else f"{cell:.2f} s" for column in columns))
+    note = "1× is 200,000 samples with m = 360, 200,000 lines of sales, or 36 days of 480 records; 10× has 365 days."
+    table.publish("performance.md", "features", note, "Commands include their start-up.")
+
+
+def append():
+    table, day = Table("Job", "Time", "Share of the full run"), 8640
+    meter = _timed_table(inputs.long_fridge(122 * day).round(1), "10s").set_axis(["power"], axis=1)
+    with tempfile.TemporaryDirectory() as folder:
+        meter[:-day].to_csv(f"{folder}/1.csv")
+        job = "map", f"{folder}/*.csv", "--window", "6h", "--no-progress"
+        bare, full = command(*job)[0], command(*job, "--store", f"{folder}/s")[0]
+        meter[-day:].to_csv(f"{folder}/2.csv")
+        grown = command(*job, "--store", f"{folder}/s")[0]
+    for name, seconds in (
+        ("four months at 10 s, m = 2,160", full),
+        ("the same without a store", bare),
+        ("one more day", grown),
+    ):
+        table.row(name, f"{seconds:.1f} s", f"{seconds / full:.0%}")
+    table.publish("performance.md", "append", "`daskmds map` on CSV files, start-up included.")
+
+
+SECTIONS = features, append
