@@ -19,13 +19,8 @@ def _compile(function: F, **options: Any) -> F:
     return cast(F, compiled)
 
 
-def kernel(function: F) -> F:
-    """Compile with strict IEEE arithmetic."""
-    return _compile(function)
-
-
 def inner(function: F) -> F:
-    """Compile a function that allocates nothing, so that calls need not count references."""
+    """Compile with strict IEEE arithmetic. It may allocate nothing, so that calls need not count references."""
     return _compile(function, _nrt=False)
 
 

@@ -145,7 +145,7 @@ def test_a_large_vocabulary_keeps_its_most_frequent():
         (np.zeros(5), {}, "2-D"),
         (np.zeros((0, 3)), {}, "no records"),
         (np.zeros((5, 3)), {"frame": "1D"}, "no time column"),
-        (np.zeros((5, 3)), {"frame": None}, "either frame"),
+        (np.zeros((5, 3)), {"by": 0}, "either frame"),
         (np.zeros((5, 3)), {"frame": 0}, "whole number"),
         (wide(5, 2), {"frame": "1ms"}, "limit"),
         (wide(5, 2), {"time": "when"}, "no column 'when'"),

@@ -94,7 +94,7 @@ records = _together(
 )
 
 stream = _together(
-    option("--frame", metavar="LENGTH", help="A count of records, or a duration such as 1D."),
+    option("--frame", metavar="LENGTH", help="A count of records, or a duration. [default: 1D]"),
     option("--by", metavar="COLUMN", help="In place of --frame: a column whose values are the frames."),
     option("--reference", type=int, help="The first so many frames are the reference. [default: 28]"),
     option("--refresh", type=int, help="Renew the reference after so many frames. [default: never]"),

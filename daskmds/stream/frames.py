@@ -34,10 +34,11 @@ class Framing:
 
     @classmethod
     def asked(cls, frame: durations.Length | None, by: Any) -> "Framing":
-        if (frame is None) == (by is None):
+        if frame is not None and by is not None:
             raise InputError("Give either frame (a count of rows, or a duration such as '1D') or by (a column).")
         if by is not None:
             return cls(by=str(by))
+        frame = "1D" if frame is None else frame
         if durations.is_count(frame):
             return cls(rows=whole_number("frame", durations.count("frame", frame, 1), 1, 10**15))
         span = durations.nanoseconds("frame", frame)

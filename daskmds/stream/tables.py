@@ -156,7 +156,7 @@ def burt_tables(
     records : table or array
         What `read_records` returns, a pandas or Dask DataFrame, a 2-D array or DataArray, or a SciPy sparse matrix.
     frame : int or duration
-        A count of rows, or a duration counted from the first record's local midnight.
+        A count of rows, or a duration counted from the first record's local midnight. By default a day.
     time : str, optional
         The time column; needed only if there is not exactly one of datetime type.
     by : str, optional
