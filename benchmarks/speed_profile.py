@@ -40,6 +40,8 @@ def shortfalls(series, m, *neighbors):
     with np.errstate(invalid="ignore"):
         found = np.array([(unit(windows[starts]) * unit(windows[other[starts]])).sum(1) for other in neighbors])
     found = np.nan_to_num(found, nan=-1)
+    # pyscamp also admits a neighbour exactly a quarter window away, which STUMPY and we do not.
+    found = found[:, np.all([np.abs(other[starts] - starts) > np.ceil(m / 4) for other in neighbors], 0)]
     return found.max(0) - found
 
 
@@ -97,7 +99,7 @@ def peers():
         for call in scamp, _quick, stumpy.stump:
             rates.append(pairs(PEER_N, m) / timed(lambda call=call, short=short, m=m: call(short, m))[0])
         table.row(name, f"{m:,}", *(f"{rate / 1e9:.2f}" for rate in rates))
-    note = f"In 10⁹ pairs a second; the peers on the first {PEER_N:,} samples. quickmp has one thread."
+    note = f"In 10⁹ pairs a second; the peers on the first {PEER_N:,} samples. quickmp gives no neighbours."
     table.publish("performance.md", "peers", note, machine("pyscamp", "quickmp", "stumpy"))
 
 

@@ -22,6 +22,7 @@ Label = TypeVar("Label")
 T = TypeVar("T")
 
 _RETRIES = 3
+_WAVE = 16  # tasks for each local thread
 
 
 def _scheduler() -> Any:
@@ -61,13 +62,14 @@ def task(function: Callable[..., Any], *args: Any, **options: Any) -> Delayed:
     return dask.delayed(partial(function, *args, **options), name=None, pure=False)()
 
 
-def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], depth: int = 16) -> None:
-    """Call `done(label, result)` on this thread as each task ends. A thread has `depth` tasks in a local wave."""
-    if client := active_client():
+def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], brief: bool = False) -> None:
+    """Call `done(label, result)` on this thread as each task ends. `brief` work is not worth sending to a cluster."""
+    client = active_client()
+    if client and not brief:
         with _cluster_errors():
             return _run_on_cluster(client, iter(tasks), done)
-    pending, get = iter(tasks), _scheduler()
-    while wave := list(islice(pending, depth * thread_count())):
+    pending, get = iter(tasks), dask.threaded.get if client else _scheduler()
+    while wave := list(islice(pending, _WAVE * (CPU_COUNT if client else thread_count()))):
         _run_wave(get, wave, done)
 
 

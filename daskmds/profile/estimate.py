@@ -15,7 +15,7 @@ from daskmds.read.arrays import as_readings
 from daskmds.store.objects import Location, Objects
 
 # Bytes, measured by benchmarks/scale.py.
-_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 105, 300
+_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 92, 260
 
 
 def _rate(job: Job) -> float:

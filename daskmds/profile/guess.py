@@ -21,7 +21,7 @@ def guess(windows: Windows, rules: Rules, keys: Keys) -> None:
         coarse = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
     coarse_rules = Rules(m // factor, -(-rules.exclusion // factor), 0.0)
     search = plan(coarse, describe(coarse, coarse_rules.window).status == OK, coarse_rules.window)
-    run_tiles(coarse, coarse_rules, search, lambda i, j: None)
+    run_tiles(coarse, coarse_rules, search, lambda i, j: None, brief=len(coarse) < 2**16)
     others = neighbors(search.keys)
     _refine_all(windows, rules, np.flatnonzero(others >= 0) * factor, others[others >= 0] * factor, factor, keys)
     # Windows that the coarse series could not match take the nearest in time.

@@ -43,7 +43,9 @@ def _tile(rules: Rules, known: list[tuple[int, Keys]], *samples: Floats) -> list
     return gains
 
 
-def run_tiles(values: Floats, rules: Rules, search: Search, merged: Callable[[int, int], None]) -> None:
+def run_tiles(
+    values: Floats, rules: Rules, search: Search, merged: Callable[[int, int], None], brief: bool = False
+) -> None:
     """Finish the search, calling `merged(i, j)` after each tile."""
     blocks = overlapping_blocks(values, search.edges, rules.window)
     edges = search.edges.tolist()
@@ -63,4 +65,4 @@ def run_tiles(values: Floats, rules: Rules, search: Search, merged: Callable[[in
         merged(*at)
 
     for offsets in range(1), range(1, len(search.todo)):
-        tasks.run((tile(*at) for at in search.tiles(offsets)), merge)
+        tasks.run((tile(*at) for at in search.tiles(offsets)), merge, brief)

@@ -90,7 +90,9 @@ class Table:
     def _batches(self, part: range | None, columns: list[int], types: dict[int, Any]) -> Iterator[Any]:
         if self.layout:
             for block in text.blocks(self.file, self.layout.encoding, len(self.layout.preamble), part):
-                yield text.parse(self.file, self.layout, block, columns, types)
+                rows = text.parse(self.file, self.layout, block, columns, types)
+                # Joining the parser's chunks is a copy, which only text needs, to be judged as a whole.
+                yield from rows.to_batches() if rows and pa.string() not in rows.schema.types else [rows]
         elif self.groups:
             with self.file.open() as stream:
                 source, names = pyarrow.parquet.ParquetFile(stream), [self.names[k] for k in columns]

@@ -185,7 +185,10 @@ def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> I
             stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
         stream.read(skip)
         rest = b""
-        while more := stream.read(_BLOCK):
+        size = (
+            _BLOCK if file.compression or not file.size else min(_BLOCK, file.size)
+        )  # a larger buffer costs page faults
+        while more := stream.read(size):
             block = rest + more
             end = max(block.rfind(b"\n"), block.rfind(b"\r", -(2**16))) + 1
             rest = block[end:]
