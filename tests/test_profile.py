@@ -57,8 +57,7 @@ def test_worker_processes_give_the_same(workers, tiling):
 
 def test_exact_on_narrow_vectors(python):
     script = """
-import daskmds as dm
-from daskmds.profile import job, kernel, hard_series, oracles
+import daskmds as dm, hard_series, oracles
 from daskmds.profile import vectors
 for series in hard_series.hard_series().values():
     oracles.assert_exact(dm.matrix_profile(series, 33), series, 33)
