@@ -123,6 +123,13 @@ def test_a_rolling_export_and_late_records(tmp_path):
     xr.testing.assert_equal(result, dm.monitor(WIDE, "1D", 2))
 
 
+def test_a_rolling_export_without_times(tmp_path):
+    table = WIDE.drop(columns="time")
+    for batch in table[:200], table[200:500], table[100:700], table[650:]:
+        result = dm.monitor(batch, 96, 2, store=tmp_path)
+    xr.testing.assert_equal(result, dm.monitor(table, 96, 2))
+
+
 def test_old_files_are_not_read_again_and_the_date_order_is_kept(tmp_path, monkeypatch):
     table = WIDE.assign(time=(WIDE["time"] + pd.Timedelta("14D")).dt.strftime("%d.%m.%Y %H:%M"))
     table[:576].to_csv(tmp_path / "march.csv", index=False)

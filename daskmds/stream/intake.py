@@ -106,18 +106,21 @@ class _Intake:
         return fresh
 
     def _by_order(self, chunks: list[Chunk], hashes: Words) -> Any:
-        """Without times, the known rows are those at the start that repeat whole stored chunks."""
+        """Without times, the known rows are those at the start that repeat stored ones."""
         source, at = chunks[0].source, 0
         for old in sorted(self.known, key=lambda old: old.source != source):
             same_file = bool(source) and old.source == source
             if at == len(hashes):
                 break
-            ours = _row_hashes(self.ledger.load(old))[: len(hashes) - at]
-            alike = ours == hashes[at : at + len(ours)]
-            equal = int(np.append(alike, False).argmin())
-            # Quiet machines repeat their rows, so only agreement in the less usual ones says anything.
-            varied = alike[ours != pd.Series(ours).mode()[0]]
-            telling = varied.sum() >= max(_TELLING, len(varied) / 2)
+            ours = _row_hashes(self.ledger.load(old))
+            if not at and (overlap := _overlap(ours, hashes)):
+                at = overlap
+                continue
+            ours = ours[: len(hashes) - at]
+            equal, telling = (
+                int(np.append(ours == hashes[at : at + len(ours)], False).argmin()),
+                _telling(ours, hashes[at:]),
+            )
             if equal == len(ours) and (same_file or telling or at or old.rows == len(hashes)):
                 at += equal
             elif old.source == source and (telling or (same_file and at)):
@@ -129,6 +132,23 @@ class _Intake:
                 self.known = [chunk for chunk in self.known if chunk in self.ledger.chunks]
                 return np.arange(len(hashes)) >= at + equal
         return np.arange(len(hashes)) >= at
+
+
+def _telling(ours: Words, theirs: Words) -> bool:
+    """Quiet machines repeat their rows, so only agreement in the less usual ones says anything."""
+    varied = (ours == theirs[: len(ours)])[ours != pd.Series(ours).mode()[0]]
+    return bool(varied.sum() >= max(_TELLING, len(varied) / 2))
+
+
+def _overlap(ours: Words, theirs: Words) -> int:
+    """How many of their first rows go on from somewhere inside ours, as a rolling export's do."""
+    starts = np.arange(len(ours) - _TELLING + 1)
+    for k, row in enumerate(theirs[:_TELLING]):
+        starts = starts[ours[starts + k] == row]
+    if len(starts) != 1 or not starts[0]:  # several mean rows that repeat anyway
+        return 0
+    shared = ours[starts[0] : starts[0] + len(theirs)]
+    return len(shared) if (shared == theirs[: len(shared)]).all() and _telling(shared, theirs) else 0
 
 
 def _meets(chunk: Chunk, times: Any, slack: int) -> bool:
