@@ -12,7 +12,7 @@ from daskmds.profile.job import Job, prepare
 from daskmds.profile.kernel import Block, compute_tile
 from daskmds.profile.windows import OK
 from daskmds.read.arrays import as_readings
-from daskmds.store.objects import Location, Objects
+from daskmds.store.objects import Location, existing
 
 # Bytes, measured by benchmarks/scale.py.
 _LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 92, 260
@@ -43,9 +43,7 @@ def estimate(
     revise: bool = False,
     allow_gaps: bool = False,
 ) -> dict[str, Any]:
-    objects = None if store is None else Objects(store)
-    objects = objects if objects and objects.root() else None
-    job = prepare(as_readings(series), objects, window, exclusion, noise_floor, revise, allow_gaps)
+    job = prepare(as_readings(series), existing(store), window, exclusion, noise_floor, revise, allow_gaps)
     todo, sizes, m = job.search.todo, np.diff(job.search.edges), job.rules.window
     pairs, threads = job.search.pairs()[todo].sum(), tasks.thread_count()
     work = pairs + m * np.add.outer(sizes, sizes)[todo].sum()

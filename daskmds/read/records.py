@@ -22,7 +22,7 @@ from daskmds.read.numbers import CellError
 from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, date_order, order_matters, to_stamps
 from daskmds.read.switches import to_switches
 from daskmds.read.tables import Column, Table, no_rows, open_tables
-from daskmds.store.objects import Location, Objects
+from daskmds.store.objects import Location, existing
 from daskmds.store.writer import load_work
 
 _PLAN = "_daskmds_plan"
@@ -271,8 +271,8 @@ def read_records(
     )
     if asked.get("form", "wide") not in forms.FORMS:
         raise InputError(f"form must be one of {listing(forms.FORMS)}, not {form!r}.")
-    objects = None if store is None else Objects(store)
-    work = load_work(objects, "records") if objects and objects.root() else None
+    objects = existing(store)
+    work = load_work(objects, "records") if objects else None
     asked = (work.facts["asked"] if work else {}) | asked
     files, form = expand(paths), asked.get("form")
     if form == "baskets" or (files[0].kind == "text" and not asked.keys() & {"form", "item", "record", "columns"}):

@@ -19,7 +19,7 @@ from daskmds.read.files import Paths, expand
 from daskmds.read.grid import to_grid
 from daskmds.read.readings import Readings, blank_out, check_options, extended, from_work
 from daskmds.read.tables import Column, no_rows, open_tables
-from daskmds.store.objects import Location, Objects
+from daskmds.store.objects import Location, existing
 from daskmds.store.writer import load_work
 
 _CHUNK = 2**20
@@ -92,8 +92,8 @@ def read_series(
         {"column": column, "time": time, "every": every, "max_gap": max_gap, "where": where, "timezone": timezone}
         | {"cumulative": cumulative, "missing": missing, "time_format": time_format, "decimal": decimal, "carry": carry}
     )
-    objects = None if store is None else Objects(store)
-    work = load_work(objects, "series") if objects and objects.root() else None
+    objects = existing(store)
+    work = load_work(objects, "series") if objects else None
     known = from_work(work) if work else None
     if isinstance(paths, pd.Series | xr.DataArray):
         readings = _from_array(paths, asked)

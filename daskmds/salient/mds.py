@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from daskmds.axes import oriented
 from daskmds.errors import InputError, whole_number
 from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
@@ -29,9 +30,7 @@ def _positions(shapes: Floats, components: int) -> Floats:
     centred = shapes - shapes.mean(0) if len(shapes) else shapes
     if centred.any():
         axes = _leading(centred, components)
-        # An axis points the way of its first large loading; "largest" would flip on a tie.
-        large = np.argmax(np.abs(axes) > 0.5 * np.abs(axes).max(0), axis=0)
-        positions[:, : axes.shape[1]] = centred @ (axes * np.sign(axes[large, np.arange(axes.shape[1])]))
+        positions[:, : axes.shape[1]] = centred @ oriented(axes)
     return positions
 
 

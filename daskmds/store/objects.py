@@ -150,3 +150,9 @@ class Objects:
         if version != FORMAT:
             raise InputError(f"{self.name} has store format {version}, and this daskmds reads {FORMAT}. Upgrade it.")
         return root
+
+
+def existing(location: Location | None) -> Objects | None:
+    """The store to read from, if one was named and has been begun."""
+    objects = None if location is None else Objects(location)
+    return objects if objects and objects.root() else None

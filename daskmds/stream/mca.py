@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from daskmds.axes import oriented
 from daskmds.stream.matrices import Indices
 
 Floats = NDArray[np.float64]
@@ -33,9 +34,7 @@ def fit(table: Indices, rows: int, components: int) -> Fit:
     values, vectors = np.linalg.eigh(correlation)
     values, vectors = values[::-1] / size, vectors[:, : -components - 1 : -1]
     values[values < 1e-12] = 0
-    # An axis points the way of its first large loading; "largest" would flip on a tie.
-    large = np.argmax(np.abs(vectors) > 0.5 * np.abs(vectors).max(0), axis=0)
-    vectors = vectors * np.sign(vectors[large, np.arange(len(large))]) * (values[: len(large)] > 0)
+    vectors = oriented(vectors) * (values[:components] > 0)
     adjusted = (size / (size - 1) * (values - 1 / size).clip(0)) ** 2
     totals = (values**2).sum(), adjusted.sum(), size / (size - 1) * ((values**2).sum() - 1 / size)
     with np.errstate(invalid="ignore", divide="ignore"):  # of items that are exactly uncorrelated
