@@ -8,7 +8,7 @@ import daskmds as dm
 from daskmds.simulate import swapped_items, two_groups
 from daskmds.stream import ledger
 from daskmds.variables import meanings
-from daskmds.view import words
+from daskmds.view import captions
 
 GROUPS = np.repeat([0, 1], [9, 3])
 
@@ -67,7 +67,7 @@ def test_the_papers_example():
     assert result["changed"].values.tolist() == result["onset"].values.tolist() == [False] * 5 + [True] * 4
     for swaps in range(1, 5):
         assert named(result, 4 + swaps) == [f"item {k + first}" for first in (1, 25) for k in range(swaps)]
-    assert "item 25 goes less with item" in " ".join(words.findings(result)["sentence"])
+    assert "item 25 goes less with item" in " ".join(captions.findings(result)["sentence"])
 
 
 @pytest.mark.parametrize(("memory", "sizes"), [(0, [400, 400]), (0, [1500, 150]), (0.9, [3000, 3000])])

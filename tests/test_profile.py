@@ -151,7 +151,7 @@ def test_an_approximate_profile_has_true_distances_and_seeds_the_exact_one(name,
     others = rough["neighbor"].values[found]
     assert (abs(others - found) > m / 4).all()
     np.testing.assert_allclose(rough["distance"][found], np.linalg.norm(z[found] - z[others], axis=1), atol=1e-8)
-    monkeypatch.setattr(job, "_WORTH_A_GUESS", 0)
+    monkeypatch.setattr(job, "_WORTH_SEEDING", 0)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), exact)
 
 

@@ -9,7 +9,7 @@ from daskmds.cli.exits import CHANGED, UNTESTED
 from daskmds.durations import about
 from daskmds.errors import listing
 from daskmds.variables import meanings
-from daskmds.view import words
+from daskmds.view import captions
 
 
 class Summary(NamedTuple):
@@ -34,7 +34,7 @@ def _reading(result: xr.Dataset, samples: int) -> list[str]:
 def of_profile(profile: xr.Dataset) -> Summary:
     distance = profile["distance"]
     facts = {**profile.attrs, "samples": distance.size, "windows_matched": int(distance.count())}
-    line = f"Profile: {facts['windows_matched']:,} windows of {words.window(profile)} have a neighbour."
+    line = f"Profile: {facts['windows_matched']:,} windows of {captions.window(profile)} have a neighbour."
     if facts["windows_matched"]:
         ends = {"motif": int(np.nanargmin(distance)), "discord": int(np.nanargmax(distance))}
         for name, start in ends.items():
@@ -51,21 +51,23 @@ def of_map(atlas: xr.Dataset) -> Summary:
         for size, bits in zip(atlas["family_size"].values, atlas["family_bits_saved"].values, strict=True)
     ]
     facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": families}
-    return Summary([*_reading(atlas, atlas.attrs["samples"]), words.picked(atlas)], facts)
+    return Summary([*_reading(atlas, atlas.attrs["samples"]), captions.picked(atlas)], facts)
 
 
 def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
-    names, states, items = words.frame_names(result), meanings(result["status"]), result["item"].values
+    names, states, items = captions.frame_names(result), meanings(result["status"]), result["item"].values
     new, onset, moved = result.encoding["processed"], result["onset"].values, result["moved"].values
     rows, p_values = result["rows"].values.tolist(), result["p_value"].values.tolist()
-    sentences = words.findings(result).groupby("frame")["sentence"].agg(list)
+    sentences = captions.findings(result).groupby("frame")["sentence"].agg(list)
     frames = [
         {"frame": name, "rows": rows[k], "status": str(states[k]), "new": bool(new[k])}
         | {"p_value": None if np.isnan(p_values[k]) else p_values[k], "changed": bool(moved[k].any())}
         | {"onset": bool(onset[k]), "items": items[moved[k]].tolist(), "findings": sentences.get(k, [])}
         for k, name in enumerate(names)
     ]
-    lines = [words.watched(result)] + [f"Processed in this run: {words.counted(new.sum(), 'frame')}."] * (not new.all())
+    lines = [captions.watched(result)] + [f"Processed in this run: {captions.counted(new.sum(), 'frame')}."] * (
+        not new.all()
+    )
     for k in np.flatnonzero(moved.any(1) | (states == "too little data")):
         what = "a change begins" if onset[k] else "still changed" if moved[k].any() else "too little data to test"
         lines.append(
@@ -88,7 +90,7 @@ def of_estimate(facts: dict[str, Any]) -> Summary:
         f"{facts['samples']:,} samples, windows of {facts['window']:,}.",
         f"Tiles left: {facts['tiles']:,}, with {facts['pairs']:.2g} pairs of windows.",
         f"Memory: {facts['driver_bytes'] / 1e9:.2g} GB on the driver, {facts['thread_bytes'] / 1e6:.0f} MB a thread.",
-        f"Estimated time: {about(facts['seconds'])} on {words.counted(facts['threads'], 'thread')} like these.",
+        f"Estimated time: {about(facts['seconds'])} on {captions.counted(facts['threads'], 'thread')} like these.",
     ]
     return Summary(lines, facts)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmds import durations
 from daskmds.errors import InputError, whole_number
-from daskmds.profile.guess import guess
+from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.matches import MOST_SAMPLES
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search, plan
@@ -23,7 +23,7 @@ from daskmds.store.results import announce, fingerprint
 from daskmds.store.writer import Work, Writer, load_work
 
 LEAST_WINDOW = 4
-_WORTH_A_GUESS = 5e9  # pairs
+_WORTH_SEEDING = 5e9  # pairs
 
 
 @dataclass
@@ -132,9 +132,9 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
     rules = job.rules._replace(noise_floor=job.rules.noise_floor * rescaled(job.series.values)[1])
     # Good matches from the start spare the tiles many that are soon beaten.
     if left and (
-        approximate or (not job.stored and left > max(pairs.sum() / 2, _WORTH_A_GUESS) and rules.window >= 128)
+        approximate or (not job.stored and left > max(pairs.sum() / 2, _WORTH_SEEDING) and rules.window >= 128)
     ):
-        guess(job.windows, rules, search.keys)
+        approximate_matches(job.windows, rules, search.keys)
     if writer:
         if not job.stored:
             work = to_work(job.series.readings)

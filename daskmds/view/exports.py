@@ -7,7 +7,7 @@ import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.variables import meanings
-from daskmds.view import words
+from daskmds.view import captions
 from daskmds.view.colours import clock
 
 
@@ -29,9 +29,9 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
 
 
 def _findings(result: xr.Dataset) -> pd.DataFrame:
-    table, names = words.findings(result), [*result["item"].values, ""]
+    table, names = captions.findings(result), [*result["item"].values, ""]
     named = {column: [names[k] for k in table[column]] for column in ("item", "partner")}
-    frames = words.frame_names(result)
+    frames = captions.frame_names(result)
     return table.assign(frame=[frames[k] for k in table["frame"]], **named)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from daskmds.view.canvas import literal
+from daskmds.view.picture_style import literal
 
 _TURNS = np.exp(2j * np.pi * np.array([0, 4, 2, 6, 1, 3, 7, 5, 0.5, 3.5, 4.5, 7.5, 1.5, 2.5, 5.5, 6.5]) / 8)
 

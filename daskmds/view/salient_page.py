@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from daskmds.read.zones import to_wall
-from daskmds.view import sheet, words
+from daskmds.view import captions, page_style
 from daskmds.view.colours import GREY, INK, PALETTE, Colouring, clock, colour_of, colouring, colourings, titled
 from daskmds.view.exports import as_csv
 from daskmds.view.geometry import envelope, plane
@@ -57,7 +57,7 @@ def _clock(result: xr.Dataset, samples: int) -> dict[str, Any]:
 def _painted(colours: Colouring) -> dict[str, Any]:
     """Each pick's place in a palette, and a legend."""
     if colours.legend:
-        legend = sheet.swatches(colours.legend[k] for k in np.unique(colours.values))
+        legend = page_style.swatches(colours.legend[k] for k in np.unique(colours.values))
         return {"codes": colours.values.astype(np.uint8), "palette": [c for _, c in colours.legend], "legend": legend}
     numbers = _millis(colours.values)
     known = numbers[np.isfinite(numbers)]
@@ -92,7 +92,7 @@ def _series_charts(result: xr.Dataset, values: Any, distance: Any, label: str) -
                 else "Its matrix profile"
             )
             tools = "xbox_select,xpan,xwheel_zoom,reset" if name == "series" else ""
-            chart = sheet.chart(name, title, x_label, y_label, 170, tools, **options)
+            chart = page_style.chart(name, title, x_label, y_label, 170, tools, **options)
             drawn = models.ColumnDataSource({"x": list(ends), "y": [0, 0]}, name=f"{name} drawn")
             chart.y_range.renderers = [chart.line("x", "y", source=drawn, color="#777777", line_width=0.7)]
             chart.yaxis.ticker.desired_num_ticks = 4
@@ -105,10 +105,10 @@ def _series_charts(result: xr.Dataset, values: Any, distance: Any, label: str) -
 
 
 def _family_charts(atlas: xr.Dataset) -> list[Any]:
-    (lags, unit), charts = words.lags(atlas), []
+    (lags, unit), charts = captions.lags(atlas), []
     for family in range(min(len(PALETTE), atlas.sizes["pattern"])):
-        title = f"family {family}: {words.counted(int(atlas['family_size'][family]), 'pick')}"
-        chart = sheet.chart(f"family {family}", title, unit, "z", 150, tags=[family], max_width=340)
+        title = f"family {family}: {captions.counted(int(atlas['family_size'][family]), 'pick')}"
+        chart = page_style.chart(f"family {family}", title, unit, "z", 150, tags=[family], max_width=340)
         firsts, low, high = envelope(atlas["family_shape"].values[family], 400)
         chart.line(
             lags[firsts].repeat(2), np.column_stack([low, high]).ravel(), color=colour_of(family), line_width=1.5
@@ -122,13 +122,13 @@ def _calendar(atlas: xr.Dataset, picks: Any, shared: Any, style: dict[str, Any])
     timed = "step" in atlas.attrs
     options = {"x_range": shared, "x_axis_type": "datetime" if timed else "linear", "min_border_left": 70}
     if timed and shared.end - shared.start >= 3 * _DAY:
-        chart = sheet.chart(
+        chart = page_style.chart(
             "calendar", "Calendar: when the picks begin", "day", "hour of the day", 230, "tap", **options
         )
         chart.y_range, chart.yaxis.ticker = models.Range1d(-1, 25), [0, 6, 12, 18, 24]
         chart.scatter("day", "hour", source=picks, marker="square", **style)
     else:
-        chart = sheet.chart("calendar", "When each family occurs", "", "family", 200, "tap", **options)
+        chart = page_style.chart("calendar", "When each family occurs", "", "family", 200, "tap", **options)
         chart.yaxis.ticker.min_interval = 1
         chart.scatter("time", "family", source=picks, marker="square", **style)
     chart.toolbar_location = None
@@ -140,17 +140,19 @@ def profile_page(profile: xr.Dataset) -> str:
     title, label = f"Matrix profile of {about['long_name']}", titled(about["long_name"], about["units"])
     charts, facts = _series_charts(profile, profile["value"].values, profile["distance"].values, label)
     charts[0].title.text = "The series. Ctrl and the wheel zoom"
-    callback = sheet.script("salient.js", **facts)
+    callback = page_style.script("salient.js", **facts)
     facts["range"].js_on_change("end", callback)
-    layout = column(sheet.heading(title, f"Windows of {words.window(profile)}."), *charts, sizing_mode="stretch_width")
-    return sheet.as_html(layout, title, callback)
+    layout = column(
+        page_style.heading(title, f"Windows of {captions.window(profile)}."), *charts, sizing_mode="stretch_width"
+    )
+    return page_style.as_html(layout, title, callback)
 
 
 def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
     title = f"Salient subsequences of {atlas.attrs['series']}"
-    heading = sheet.heading(title, words.picked(atlas))
+    heading = page_style.heading(title, captions.picked(atlas))
     if not atlas.sizes["subsequence"]:
-        return sheet.as_html(heading, title)
+        return page_style.as_html(heading, title)
     label = titled(atlas.attrs["series"], atlas["mean"].attrs["units"])
     values = _from_picks(atlas) if profile is None else profile["value"].values
     distance = None if profile is None else profile["distance"].values
@@ -171,7 +173,7 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
             "start": atlas["start"].values.astype(float),
             "family": family.astype(np.int32),
         }
-        | {"time": at, "day": at // _DAY * _DAY + _DAY / 2, "hour": at % _DAY / 3.6e6, "when": words.moments(times)}
+        | {"time": at, "day": at // _DAY * _DAY + _DAY / 2, "hour": at % _DAY / 3.6e6, "when": captions.moments(times)}
         | {
             "marker": np.where(family < 0, "diamond", "circle").tolist(),
             "colour": [paint["palette"][k] for k in paint["codes"]],
@@ -186,16 +188,18 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
         "selection_line_color": INK,
         "nonselection_alpha": 0.15,
     }
-    x, y = (words.axis(k, atlas["variance_share"].values, "variance") for k in (0, 1))
+    x, y = (captions.axis(k, atlas["variance_share"].values, "variance") for k in (0, 1))
     tools = "lasso_select,tap,pan,wheel_zoom,reset"
-    chart = sheet.chart("map", "The map. Click a point, or draw around several", x, y, 480, tools, match_aspect=True)
+    chart = page_style.chart(
+        "map", "The map. Click a point, or draw around several", x, y, 480, tools, match_aspect=True
+    )
     picks.data["size"] = np.where(family < 0, 14, size)
     dots = chart.scatter("x", "y", source=picks, marker="marker", size="size", **style)
     chart.add_tools(models.HoverTool(renderers=[dots], tooltips="@when, family @family", limit=1, visible=False))
     chart.toolbar.active_drag = chart.select_one(models.LassoSelectTool)
     chart.select_one(models.LassoSelectTool).continuous = False
-    lags, unit = words.lags(atlas)
-    detail = sheet.chart("detail", "", f"{unit} from the pick's start", label, 430, "pan,wheel_zoom,reset")
+    lags, unit = captions.lags(atlas)
+    detail = page_style.chart("detail", "", f"{unit} from the pick's start", label, 430, "pan,wheel_zoom,reset")
     shapes = models.ColumnDataSource({"xs": [[0, 1]], "ys": [[0, 1]], "colour": [GREY], "alpha": [0]}, name="shapes")
     detail.multi_line("xs", "ys", source=shapes, color="colour", alpha="alpha", line_width=1.3)
     marks = models.ColumnDataSource({"left": [], "right": [], "colour": []}, name="marks")
@@ -205,12 +209,12 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
     select = models.Select(title="Colour by", value=chosen.title, options=list(paints), name="colour by", width=260)
     export = models.Button(label="Export all picks as CSV", name="export", align="end")
     legend, caption = (
-        sheet.block(paint["legend"], "legend", align="end"),
-        sheet.block("", "caption", render_as_text=True),
+        page_style.block(paint["legend"], "legend", align="end"),
+        page_style.block("", "caption", render_as_text=True),
     )
     facts |= {"picks": picks, "shapes": shapes, "marks": marks, "select": select, "legend": legend, "caption": caption}
     facts |= {"paints": [[name, paint] for name, paint in paints.items()], "button": export, "csv": as_csv(atlas)}
-    callback = sheet.script("salient.js", **facts, window=atlas.attrs["window"], lag=float(lags[1]))
+    callback = page_style.script("salient.js", **facts, window=atlas.attrs["window"], lag=float(lags[1]))
     families = _family_charts(atlas)
     for model, name in (
         (picks.selected, "indices"),
@@ -231,7 +235,7 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
         heading,
         row(select, legend, export, **wide),
         row(chart, column(caption, detail, **wide), **wide),
-        sheet.block(
+        page_style.block(
             "<b>The families' mean shapes. Click one to choose its picks.</b>"
             + f" {hidden} smaller ones are grey." * bool(hidden)
         ),
@@ -240,4 +244,4 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
         _calendar(atlas, picks, facts["range"], style | {"size": size * 0.8}),
         **wide,
     )
-    return sheet.as_html(layout, title, callback)
+    return page_style.as_html(layout, title, callback)

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from daskmds.view import words
-from daskmds.view.canvas import date_ticks, dress, headline, literal
+from daskmds.view import captions
 from daskmds.view.colours import GREY, INK, PALETTE, Colouring, clock, colour_of, colouring, titled
 from daskmds.view.geometry import envelope, plane, spread_out
+from daskmds.view.picture_style import date_ticks, dress, headline, literal
 
 _SHAPES = 6
 _MEMBERS_DRAWN = 25
@@ -20,14 +20,14 @@ _MEMBERS_DRAWN = 25
 
 def draw_map(figure: Figure, atlas: xr.Dataset, color: Any) -> None:
     figure.set_size_inches(12, 8)
-    headline(figure, f"Salient subsequences of {atlas.attrs['series']}", words.picked(atlas))
+    headline(figure, f"Salient subsequences of {atlas.attrs['series']}", captions.picked(atlas))
     if not atlas.sizes["subsequence"]:
         figure.set_size_inches(12, 1.2)
         return
     colours, points = colouring(atlas, color), plane(atlas["position"].values)
     top, bottom = figure.subfigures(2, 1, height_ratios=[5, 1.4], squeeze=False).flat
     left, right = top.subfigures(1, 2, width_ratios=[3, 2])
-    axes = dress(left.subplots(), *(words.axis(k, atlas["variance_share"].values, "variance") for k in (0, 1)))
+    axes = dress(left.subplots(), *(captions.axis(k, atlas["variance_share"].values, "variance") for k in (0, 1)))
     axes.set_aspect("equal", "datalim")
     _key(axes, _scatter(axes, points[:, 0], points[:, 1], atlas, colours), colours)
     if atlas.attrs["method"] == "paper" or not atlas.sizes["pattern"]:
@@ -79,8 +79,8 @@ def _panels(figure: Any, count: int) -> list[Axes]:
 
 
 def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> None:
-    chosen, (lags, unit) = spread_out(points, _SHAPES), words.lags(atlas)
-    moments = words.moments(clock(atlas, atlas["time"].values)[0])
+    chosen, (lags, unit) = spread_out(points, _SHAPES), captions.lags(atlas)
+    moments = captions.moments(clock(atlas, atlas["time"].values)[0])
     for letter, pick, axes in zip("ABCDEF", chosen, _panels(figure, len(chosen)), strict=False):
         dress(axes, unit, titled("value", atlas["mean"].attrs["units"]), f"{letter}: {moments[pick]}")
         one = atlas.isel(subsequence=pick)
@@ -89,10 +89,10 @@ def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> No
 
 
 def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
-    lags, unit = words.lags(atlas)
+    lags, unit = captions.lags(atlas)
     for family, axes in enumerate(_panels(figure, min(len(PALETTE), atlas.sizes["pattern"]))):
         members = np.flatnonzero(atlas["family"].values == family)
-        dress(axes, unit, "z", f"family {family}: {words.counted(len(members), 'pick')}")
+        dress(axes, unit, "z", f"family {family}: {captions.counted(len(members), 'pick')}")
         shapes = atlas["shape"].values[members[:: 1 + len(members) // _MEMBERS_DRAWN]]
         axes.plot(lags, shapes.T, color=colour_of(family) if coloured else GREY, lw=0.5, alpha=0.3)
         axes.plot(lags, atlas["family_shape"].values[family], color=INK, lw=1)
@@ -101,7 +101,7 @@ def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
 def draw_profile(figure: Figure, profile: xr.Dataset) -> None:
     figure.set_size_inches(12, 5)
     about = profile["value"].attrs
-    headline(figure, f"Matrix profile of {about['long_name']}", f"Windows of {words.window(profile)}.")
+    headline(figure, f"Matrix profile of {about['long_name']}", f"Windows of {captions.window(profile)}.")
     labels = titled(about["long_name"], about["units"]), "distance to the nearest window"
     for axes, name, label in zip(figure.subplots(2, sharex=True), ("value", "distance"), labels, strict=True):
         firsts, low, high = envelope(profile[name].values, 3000)

@@ -8,7 +8,7 @@ from bokeh import events, models
 from bokeh.layouts import column, row
 
 from daskmds.variables import meanings
-from daskmds.view import sheet, words
+from daskmds.view import captions, page_style
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
 from daskmds.view.exports import as_csv
 from daskmds.view.geometry import item_points, tree
@@ -26,20 +26,20 @@ _STATES = {
 
 def _reports(result: xr.Dataset, names: list[str]) -> list[str]:
     """For each frame, what changed in plain words."""
-    table, items, reports = words.findings(result), result["item"].values, []
+    table, items, reports = captions.findings(result), result["item"].values, []
     most = max(5, _MOST_FINDINGS // max(1, int(result["changed"].sum())))
     found = {frame: rows for frame, rows in table.groupby("frame")}
     columns = (result[name].values for name in ("rows", "p_value", "onset"))
     for k, (state, rows, p_value, onset) in enumerate(zip(meanings(result["status"]), *columns, strict=True)):
         verdict = _STATES[state] if k not in found else "begins a change." if onset else "is still changed."
-        facts = words.counted(rows, "record") + (f", p = {p_value:.2g}" if p_value == p_value else "")
-        report = f"<h3 style='margin:4px 0'>{sheet.text(names[k])} {verdict}</h3>{facts}"
+        facts = captions.counted(rows, "record") + (f", p = {p_value:.2g}" if p_value == p_value else "")
+        report = f"<h3 style='margin:4px 0'>{page_style.text(names[k])} {verdict}</h3>{facts}"
         if k in found:
             cells = [
-                (items[f.item], *words.what_changed(f.before, f.after, items[f.partner] if f.partner >= 0 else None))
+                (items[f.item], *captions.what_changed(f.before, f.after, items[f.partner] if f.partner >= 0 else None))
                 for f in found[k][:most].itertuples()
             ]
-            lines = ("<tr>" + "".join(f"<td>{sheet.text(cell)}" for cell in line) for line in cells)
+            lines = ("<tr>" + "".join(f"<td>{page_style.text(cell)}" for cell in line) for line in cells)
             report += f"<table><tr><th>Item<th>Change<th>In the reference<th>Now{''.join(lines)}</table>"
             report += f"and {len(found[k]) - most} more in the CSV." * (len(found[k]) > most)
         reports.append(report)
@@ -51,7 +51,7 @@ def _timeline(result: xr.Dataset, names: list[str]) -> tuple[Any, Any]:
     untested = result["status"].values > 1
     title = "Change over time. Click to go to a frame. Triangle: a change begins; cross: not tested"
     span = models.Range1d(-0.5, len(names) - 0.5, bounds="auto")
-    chart = sheet.chart("timeline", title, "", "items moved", 170, "xpan,xwheel_zoom,reset", x_range=span)
+    chart = page_style.chart("timeline", title, "", "items moved", 170, "xpan,xwheel_zoom,reset", x_range=span)
     frames = models.ColumnDataSource(
         {"at": np.arange(len(names), dtype=np.int32), "count": count.astype(np.int32), "name": names}
         | {
@@ -76,7 +76,7 @@ def _timeline(result: xr.Dataset, names: list[str]) -> tuple[Any, Any]:
 def _dendrogram(result: xr.Dataset) -> Any:
     leaves, places, heights, colours = tree(result)
     title = f"Ward's clustering of the {'first ' * (result.sizes['epoch'] > 1)}reference. Ctrl and the wheel zoom"
-    chart = sheet.chart(
+    chart = page_style.chart(
         "dendrogram", title, "", "distance", 340, "xpan,xwheel_zoom,reset", x_range=(-1, min(len(leaves), 110))
     )
     chart.multi_line(places.tolist(), heights.tolist(), color=colours.tolist(), line_width=1.5)
@@ -91,11 +91,11 @@ def _dendrogram(result: xr.Dataset) -> Any:
 
 
 def stream_page(result: xr.Dataset) -> str:
-    names, moved = words.frame_names(result), result["moved"].values
+    names, moved = captions.frame_names(result), result["moved"].values
     weight = moved.sum(0) + np.nan_to_num(result["prevalence"].values).mean(0)
     shown = np.argsort(-weight, kind="stable")[: max(20, _MOST_POINTS // len(names))]
     homes, points = (array[:, shown].astype(np.float32) for array in item_points(result))
-    x, y = (words.axis(k, result["burt_share"].values[0], "the Burt inertia") for k in (0, 1))
+    x, y = (captions.axis(k, result["burt_share"].values[0], "the Burt inertia") for k in (0, 1))
     everywhere = np.concatenate(
         [points[moved[:, shown]], *(np.nanquantile(a, [0.03, 0.97], (0, 1)) for a in (homes, points))]
     )
@@ -105,7 +105,7 @@ def stream_page(result: xr.Dataset) -> str:
         for a, b in zip(low.tolist(), high.tolist(), strict=True)
     )
     title = "Items by cluster. Faint: in the reference; ringed, with a trail: moved"
-    chart = sheet.chart("map", title, x, y, 540, "pan,wheel_zoom,reset", x_range=x_range, y_range=y_range)
+    chart = page_style.chart("map", title, x, y, 540, "pan,wheel_zoom,reset", x_range=x_range, y_range=y_range)
     fields = {
         "items": "x y home_x home_y name colour alpha",
         "rings": "x y",
@@ -128,11 +128,13 @@ def stream_page(result: xr.Dataset) -> str:
     )
     search = models.TextInput(title="Find items", name="search", width=220)
     export = models.Button(label="Export the changes as CSV", name="export", align="end")
-    report = sheet.block("", "report", stylesheets=[_TABLE], height=540, max_width=540, styles={"overflow-y": "auto"})
+    report = page_style.block(
+        "", "report", stylesheets=[_TABLE], height=540, max_width=540, styles={"overflow-y": "auto"}
+    )
     timeline, cursor = _timeline(result, names)
     palette = [*PALETTE, GREY]
     tints = np.vectorize(palette.index)(cluster_colours(result)[:, shown]).astype(np.uint8)
-    callback = sheet.script(
+    callback = page_style.script(
         "stream.js",
         **sources,
         **{"chart": chart, "slider": slider, "search": search, "report": report, "cursor": cursor, "palette": palette},
@@ -153,8 +155,8 @@ def stream_page(result: xr.Dataset) -> str:
     omitted = [f"The map shows the {len(shown):,} items that moved or occur most."] * (
         len(shown) < result.sizes["item"]
     )
-    heading = sheet.heading("Binary stream", words.watched(result), *omitted)
+    heading = page_style.heading("Binary stream", captions.watched(result), *omitted)
     layout = column(
         heading, timeline, row(slider, search, export, **wide), row(chart, report, **wide), _dendrogram(result), **wide
     )
-    return sheet.as_html(layout, "Binary stream", callback)
+    return page_style.as_html(layout, "Binary stream", callback)

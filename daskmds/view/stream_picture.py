@@ -10,18 +10,18 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from daskmds.errors import InputError, listing
 from daskmds.variables import meanings
-from daskmds.view import words
-from daskmds.view.canvas import dress, headline, literal
+from daskmds.view import captions
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
 from daskmds.view.geometry import item_points, tree
 from daskmds.view.labels import place_labels
+from daskmds.view.picture_style import dress, headline, literal
 
 _MOST_LABELS, _MOST_FRAMES, _MOST_MOVERS = 120, 8, 20
 
 
 class _Drawing:
     def __init__(self, result: xr.Dataset) -> None:
-        self.result, self.items, self.frames = result, result["item"].values, words.frame_names(result)
+        self.result, self.items, self.frames = result, result["item"].values, captions.frame_names(result)
         self.homes, self.points = item_points(result)
         self.moved, self.epochs = result["moved"].values, result["frame_epoch"].values
         self.colours = cluster_colours(result)
@@ -31,7 +31,7 @@ class _Drawing:
 
     def _plane(self, panel: Any, title: str) -> Any:
         shares = self.result["burt_share"].values[0]
-        x, y = (words.axis(k, shares, "the Burt inertia") for k in (0, 1))
+        x, y = (captions.axis(k, shares, "the Burt inertia") for k in (0, 1))
         axes = dress(panel.subplots(), x, y, title)
         axes.margins(0.2)
         return axes
@@ -45,7 +45,7 @@ class _Drawing:
 
     def dendrogram(self, panel: Any) -> None:
         leaves, places, heights, colours = tree(self.result)
-        title = f"Ward's clustering on {words.counted(self.result.sizes['component'], 'axis', 'axes')}"
+        title = f"Ward's clustering on {captions.counted(self.result.sizes['component'], 'axis', 'axes')}"
         axes = dress(panel.subplots(), y="distance", title=title)
         axes.add_collection(LineCollection(list(np.stack([places, heights], -1)), colors=list(colours), linewidths=1))
         axes.autoscale()
@@ -124,7 +124,7 @@ def draw_stream(figure: Figure, result: xr.Dataset, view: str | None) -> None:
     rows, drawing = [[view]] if view else _EVERYTHING, _Drawing(result)
     heights = [_HEIGHTS[row[0]] for row in rows]
     figure.set_size_inches(13, sum(heights) + 0.6)
-    headline(figure, "Binary stream", words.watched(result))
+    headline(figure, "Binary stream", captions.watched(result))
     for row, panel in zip(rows, figure.subfigures(len(rows), squeeze=False, height_ratios=heights).flat, strict=True):
         for name, part in zip(row, panel.subfigures(1, len(row), squeeze=False).flat, strict=True):
             getattr(drawing, name)(part)

@@ -13,7 +13,7 @@ from daskmds.profile.windows import OK, Windows, covariance, describe, step_term
 Indices = NDArray[np.int64]
 
 
-def guess(windows: Windows, rules: Rules, keys: Keys) -> None:
+def approximate_matches(windows: Windows, rules: Rules, keys: Keys) -> None:
     """Improve `keys` by true matches, graded a little worse than they are so that an exact search still decides."""
     m, x = rules.window, windows.samples
     factor = max(m // 64, min(8, m // 4))
