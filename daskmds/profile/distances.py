@@ -52,7 +52,7 @@ def _measure(
             if min(norm[i + count] / norm[i], norm[j + count] / norm[j]) < 0.25:
                 break
             count += 1
-        x_mean, y_mean, ratio = x[i] + windows.lift[i], x[j] + windows.lift[j], norm[i] / norm[j]
+        x_mean, y_mean, ratio = x[i] + windows.mean_offset[i], x[j] + windows.mean_offset[j], norm[i] / norm[j]
         g, y, gg, gy = _sums(x[i + count - 1 : i + m], x_mean, x[j + count - 1 : j + m], y_mean, ratio)
         for k in range(count - 1, -1, -1):
             if k < count - 1:

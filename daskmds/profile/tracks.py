@@ -120,7 +120,7 @@ def _fill(side: Side, m: int, stride: int) -> None:
         mean = wear = 0.0
         for k in range(1 - m, stop - start):
             if k <= 0:
-                new = ((x[start + k + m - 1] - x[start]) - side.windows.lift[start]) * unit
+                new = ((x[start + k + m - 1] - x[start]) - side.windows.mean_offset[start]) * unit
                 df, dg, norm = new / 2, new - 2 * mean - new / m, 1.0
                 mean += new / m
             else:

@@ -14,12 +14,14 @@ STATUS_MEANINGS = "ok flat missing past_the_end no_neighbour"
 
 # Sums of squares must fit float64; `rescaled` centres the series between these bounds.
 _HUGE, _TINY = 1e140, 1e-140
+_MOST_UNSCALED, _LEAST_UNSCALED = 1e50, 1e-50  # of the median magnitude
+_MOST_EXPONENT = 1000  # the factor itself must fit float64
 
 
 class Windows(NamedTuple):
     samples: Floats
     # Mean minus first sample: as precise as the window's spread, whatever its offset.
-    lift: Floats
+    mean_offset: Floats
     # Root of the summed squared deviations from the mean.
     norm: Floats
     status: NDArray[np.int8]
@@ -30,9 +32,9 @@ def rescaled(values: Floats) -> tuple[Floats, float]:
     sizes = np.abs(values[:: max(1, len(values) // 1000)])
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     usual = np.median(sizes) if len(sizes) else 1.0
-    if 1e-50 < usual < 1e50:
+    if _LEAST_UNSCALED < usual < _MOST_UNSCALED:
         return values, 1.0
-    factor = 2.0 ** min(1000, -int(np.log2(usual)))
+    factor = 2.0 ** min(_MOST_EXPONENT, -int(np.log2(usual)))
     with np.errstate(over="ignore"):
         return values * factor, factor
 
@@ -49,7 +51,7 @@ def describe(samples: Floats, m: int, noise_floor: float = 0.0, first: int = 0) 
 @inner
 def _describe(windows: Windows, m: int, noise_floor: float, phase: int, heads: Floats) -> None:
     # Every window holds one pivot (each m-th sample of the series). Joining the statistics of its
-    # parts before and after the pivot never subtracts a sample, so a spike cannot outlive its windows.
+    # parts before and after the pivot never subtracts a sample, so a spike affects only its own windows.
     x, count = windows.samples, len(windows.norm)
     for pivot in range(m - 1 - phase, len(x), m):
         mean = squares = low = high = 0.0
@@ -64,9 +66,9 @@ def _describe(windows: Windows, m: int, noise_floor: float, phase: int, heads: F
             i = pivot - k
             if i < 0:
                 continue
-            apart = mean - heads[k, 0]
-            norm = np.sqrt(heads[k, 1] + squares + apart * apart * (after * (m - after) / m))
-            windows.lift[i] = (x[pivot] - x[i]) + (heads[k, 0] + apart * (after / m))
+            delta = mean - heads[k, 0]
+            norm = np.sqrt(heads[k, 1] + squares + delta * delta * (after * (m - after) / m))
+            windows.mean_offset[i] = (x[pivot] - x[i]) + (heads[k, 0] + delta * (after / m))
             windows.norm[i] = norm
             spread = max(high, heads[k, 3]) - min(low, heads[k, 2])
             windows.status[i] = MISSING if not norm < _HUGE else FLAT if spread <= noise_floor else OK
@@ -85,15 +87,15 @@ def _include(
 @inner
 def _mean(windows: Windows, i: int) -> tuple[float, float]:
     """A window's mean, and what rounding it lost."""
-    mean = windows.samples[i] + windows.lift[i]
-    return mean, (windows.samples[i] - mean) + windows.lift[i]
+    mean = windows.samples[i] + windows.mean_offset[i]
+    return mean, (windows.samples[i] - mean) + windows.mean_offset[i]
 
 
 @inner
 def step_terms(windows: Windows, i: int, m: int) -> tuple[float, float]:
     """df and dg: from windows i - 1 and j - 1 to i and j, the covariance rises by df[i] * dg[j] + df[j] * dg[i]."""
-    x, lift = windows.samples, windows.lift
-    return (x[i + m - 1] - x[i - 1]) / 2, ((x[i + m - 1] - x[i]) - lift[i]) - lift[i - 1]
+    x, offset = windows.samples, windows.mean_offset
+    return (x[i + m - 1] - x[i - 1]) / 2, ((x[i + m - 1] - x[i]) - offset[i]) - offset[i - 1]
 
 
 @reduction

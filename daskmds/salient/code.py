@@ -21,7 +21,7 @@ def savings(windows: Windows, floor: Singles, starts: Starts, shapes: Any, spans
     m, saved = shapes.shape[1], np.empty(len(starts))
     spans = np.array([[0, m]]) if spans is None else spans
     scale = np.sqrt(m) / windows.norm[starts]
-    facts = np.column_stack([windows.lift[starts], scale, floor[starts]])
+    facts = np.column_stack([windows.mean_offset[starts], scale, floor[starts]])
     _savings(windows.samples, np.ascontiguousarray(starts), facts, shapes, spans, np.empty((2, m), np.float32), saved)
     return saved
 
@@ -34,9 +34,9 @@ def _savings(
     for k in range(len(starts)):
         low, high = spans[k % len(spans), 0], spans[k % len(spans), 1]
         window, shape, count = samples[starts[k] + low :], shapes[k % len(shapes), low:], high - low
-        first, lift, scale = samples[starts[k]], facts[k, 0], facts[k, 1]
+        first, mean_offset, scale = samples[starts[k]], facts[k, 0], facts[k, 1]
         for lag in range(count):
-            x[lag], t[lag] = (window[lag] - first - lift) * scale, shape[lag]
+            x[lag], t[lag] = (window[lag] - first - mean_offset) * scale, shape[lag]
         most = _most(x, t, count)
         best = _saving(x, t, count, facts[k, 2])
         while count >= 2 * _COARSEST:

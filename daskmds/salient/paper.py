@@ -22,8 +22,8 @@ def _extremes(profile: Profile) -> tuple[float, float]:
     x = np.where(np.isfinite(windows.samples), windows.samples, 0)
     ends = []
     for sign in -1, 1:
-        top = maximum_filter1d(sign * x, m, origin=-(m // 2))[valid]
-        ends.append(sign * np.max((top - sign * x[valid] - sign * windows.lift[valid]) / windows.norm[valid]))
+        peak = maximum_filter1d(sign * x, m, origin=-(m // 2))[valid]
+        ends.append(sign * np.max((peak - sign * x[valid] - sign * windows.mean_offset[valid]) / windows.norm[valid]))
     return ends[0] * np.sqrt(m), ends[1] * np.sqrt(m)
 
 

@@ -25,7 +25,7 @@ class Profile(NamedTuple):
         """These windows, z-normalised."""
         rows = np.lib.stride_tricks.sliding_window_view(self.windows.samples, self.m)[starts]
         rows -= rows[:, :1].copy()
-        rows -= self.windows.lift[starts, None]
+        rows -= self.windows.mean_offset[starts, None]
         rows *= np.sqrt(self.m) / self.windows.norm[starts, None]
         return rows
 

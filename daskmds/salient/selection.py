@@ -111,7 +111,9 @@ def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float)
         "role": flags(each, picks.role, "role in the description", ROLE_MEANINGS),
         "bits_saved": variable(each, picks.bits_saved, "bits saved", "bit"),
         "shape": variable((each, "lag"), shapes, "z-normalised window"),
-        "mean": variable(each, (windows.samples[start] + windows.lift[start]) / factor, "mean of the window", units),
+        "mean": variable(
+            each, (windows.samples[start] + windows.mean_offset[start]) / factor, "mean of the window", units
+        ),
         "deviation": variable(each, windows.norm[start] / np.sqrt(m) / factor, "standard deviation", units),
         "family_distance": variable(each, apart, "distance from the family's mean shape"),
         "family_shape": variable(("pattern", "lag"), means, "mean shape of the family"),
