@@ -137,7 +137,7 @@ def test_bad_input_is_refused_and_leaves_nothing(series, options, cause, tmp_pat
 @pytest.mark.parametrize("name", ["trend", "near repeats", "fading", "netcdf fill"])
 def test_the_float64_filter_gives_the_same(name, monkeypatch):
     expected = dm.matrix_profile(HARD[name], 33)
-    monkeypatch.setattr(kernel, "_PATIENCE", -np.inf)
+    monkeypatch.setattr(kernel, "_WASTE_BUDGET", -np.inf)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], 33), expected)
 
 

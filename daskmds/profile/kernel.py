@@ -3,9 +3,9 @@
 Three tests, each on what passed the one before:
 
 1. `_sweep` runs a patch of diagonals in float32 at two FMAs a pair, and once a stride compares the
-   peak covariance with the lowest bar of the rows and columns passed. Where norms change too fast for
+   peak covariance with the lowest threshold of the rows and columns passed. Where norms change too fast for
    that, it tests each pair instead, at twice the cost.
-2. `_sift` repeats that stride for one register, testing each pair against its own bar.
+2. `_test_register` repeats that stride for one register, testing each pair against its own threshold.
 3. `_replay` repeats it for one diagonal in float64, and records matches.
 
 The first two add a proven error bound, so they only save work: the third alone decides. Where windows
@@ -20,14 +20,16 @@ from numpy.typing import NDArray
 
 from daskmds.jit import inlined, inner
 from daskmds.profile import vectors as v
-from daskmds.profile.matches import Keys, floor_of, floors, grade_of, key_of
-from daskmds.profile.tracks import Reals, Side, Track, bar_of, lay_out, slide_minimum, stride_for
+from daskmds.profile.layout import Reals, Scaled, Side, lay_out, slide_minimum, stride_for, threshold_of
+from daskmds.profile.matches import Keys, grade_of, key_of, min_correlation_of, min_correlations
 from daskmds.profile.vectors import LANES, SPAN, WIDTH
 from daskmds.profile.windows import Floats, covariance, describe
 
-# When this share of registers passes the coarse test in vain, the next strips skip it for the fine one.
-_MOST_FUTILE, _FINE_STRIPS = 0.2, 15
-_PATIENCE, _USUAL_WASTE = 1e7, 0.03  # pairs; and a share of the pairs swept
+# When this share of registers passes the coarse test but not the next, the next strips take the fine one.
+_MOST_FALSE_HITS, _FINE_STRIPS = 0.2, 15
+_USUAL_WASTE = 0.03  # the share of the pairs swept that may be replayed for nothing
+_WASTE_BUDGET = 1e7  # pairs beyond that share, after which float32 is given up
+_GOLDEN_SECTION = 0.382  # a hop of this share of the strips spreads them evenly
 _STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
 _DIRECT_ERROR = 2.0**-39  # of a correlation computed directly
 
@@ -45,12 +47,12 @@ class Block(NamedTuple):
 class _Lanes(NamedTuple):
     """The patch's diagonals: their sums, and where float64 last left each."""
 
-    base: Reals
-    top: Reals
-    margin: Reals
+    base: Reals  # the covariance before this stride
+    upper: Reals  # that, plus its error bound
+    margin: Reals  # by how much each lane of one register passes its threshold
     row: NDArray[np.int64]
     cov: Floats
-    drift: Floats
+    magnitude: Floats  # summed over the terms since `cov` was computed directly; it bounds their rounding
 
 
 def compute_tile(rows: Block, columns: Block, m: int, exclusion: int, noise_floor: float) -> tuple[Keys, Keys]:
@@ -59,15 +61,16 @@ def compute_tile(rows: Block, columns: Block, m: int, exclusion: int, noise_floo
     def side(block: Block, other: Block, dtype: Any) -> Side:
         keys = block.keys.copy()  # under threads, the driver may still be merging into it
         windows = describe(block.samples, m, noise_floor, block.first)
-        return lay_out(windows, m, block.first, keys, floors(keys, block.first, other.starts), dtype)
+        return lay_out(windows, m, block.first, keys, min_correlations(keys, block.first, other.starts), dtype)
 
     for dtype in np.float32, np.float64:
         down = side(rows, columns, dtype)
         across = down if rows.first == columns.first else side(columns, rows, dtype)
         lanes = _Lanes._make([*_aligned(3, SPAN, dtype), np.empty(SPAN, np.int64), np.empty(SPAN), np.empty(SPAN)])
-        if min(down.track.bar.min(), across.track.bar.min()) == np.inf:
+        if min(down.scaled.threshold.min(), across.scaled.threshold.min()) == np.inf:
             break
-        if _search(down, across, lanes, m, exclusion, stride_for(m), _PATIENCE if dtype is np.float32 else np.inf):
+        budget = _WASTE_BUDGET if dtype is np.float32 else np.inf
+        if _search(down, across, lanes, m, exclusion, stride_for(m), budget):
             break
         rows, columns = rows._replace(keys=down.exact.keys), columns._replace(keys=across.exact.keys)
     return down.exact.keys, across.exact.keys
@@ -80,8 +83,8 @@ def _aligned(count: int, length: int, dtype: Any) -> Reals:
 
 
 @inner
-def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int, patience: float) -> bool:
-    """Return False on giving up, once `patience` more pairs were replayed in vain than is usual."""
+def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int, budget: float) -> bool:
+    """Return False on giving up, once `budget` more pairs were replayed for nothing than is usual."""
     fine = 0
     for r in range(len(rows.runs)):
         down = rows.runs[r, 0], rows.runs[r, 1], rows.runs[r, 2]
@@ -91,25 +94,36 @@ def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, st
             width = across[1] - across[0]
             lowest = max(1 - height, exclusion + 1 - (columns.first + across[0] - rows.first - down[0]))
             strips = (width - lowest + SPAN - 1) // SPAN
-            turns = 1
-            while turns < strips:
-                turns *= 2
-            # Scattered strips raise the bars early; neighbouring ones would each beat the last by a little.
-            hop, stale = int(0.382 * turns) | 1, 0
-            for turn in range(turns):
-                strip = turn * hop & (turns - 1)
+            visits = 1
+            while visits < strips:
+                visits *= 2
+            # Scattered strips raise the thresholds early; neighbouring ones would each beat the last by a little.
+            hop, stale = int(_GOLDEN_SECTION * visits) | 1, 0
+            for visit in range(visits):
+                strip = visit * hop & (visits - 1)
                 if strip < strips:
                     diagonal = lowest + strip * SPAN
-                    raised, futile, waste = _sweep(rows, down, columns, across, lanes, diagonal, m, stride, fine > 0)
-                    patience -= waste
-                    if patience < 0:
+                    raised, false_hits, waste = _sweep(
+                        rows, down, columns, across, lanes, diagonal, m, stride, fine > 0
+                    )
+                    budget -= waste
+                    if budget < 0:
                         return False
                     stale += raised
-                    fine = fine - 1 if fine else _FINE_STRIPS if futile > _MOST_FUTILE else 0
-                if stale * 2 > height + width or (stale and turn == turns - 1):
-                    slide_minimum(rows.track.bar, rows.track.low_bar, down[2] - stride, down[2] + height, stride)
+                    if fine:
+                        fine -= 1
+                    elif false_hits > _MOST_FALSE_HITS:
+                        fine = _FINE_STRIPS
+                if stale * 2 > height + width or (stale and visit == visits - 1):
                     slide_minimum(
-                        columns.track.bar, columns.track.low_bar, across[2] - stride, across[2] + width, stride
+                        rows.scaled.threshold, rows.scaled.min_threshold, down[2] - stride, down[2] + height, stride
+                    )
+                    slide_minimum(
+                        columns.scaled.threshold,
+                        columns.scaled.min_threshold,
+                        across[2] - stride,
+                        across[2] + width,
+                        stride,
                     )
                     stale = 0
     return True
@@ -122,32 +136,32 @@ Run = tuple[int, int, int]
 def _sweep(
     rows: Side, down: Run, columns: Side, across: Run, lanes: _Lanes, diagonal: int, m: int, stride: int, fine: bool
 ) -> tuple[int, float, float]:
-    """Search SPAN diagonals. Return the bars raised, the share of futile hits, and the excess of vain replays."""
-    a, b = rows.track, columns.track
+    """Search SPAN diagonals. Return the thresholds raised, the share of false hits, and the excess replays."""
+    a, b = rows.scaled, columns.scaled
     for lane in range(SPAN):
         lanes.row[lane] = -m
     first = max(0, -diagonal - WIDTH + 1) - m + 1
     stop = min(down[1] - down[0] + SPAN - WIDTH, across[1] - across[0] - diagonal)
-    cov, raised, futile, vain = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0, 0
+    cov, raised, false_hits, wasted = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0, 0
     for step in range(first, stop, stride):
         i, j = down[2] + step, across[2] + step + diagonal
         v.store(lanes.base, 0, cov)
-        top = v.fma(v.patch_rows(a.error, i + stride - 1), v.patch_columns(b.error, j + stride - 1), cov)
+        upper = v.fma(v.patch_rows(a.error, i + stride - 1), v.patch_columns(b.error, j + stride - 1), cov)
         if fine and step + stride > first + m - 1:
-            v.store(lanes.top, 0, top)
-            rise, registers = _fine(a, i, b, j, lanes.top, stride)
+            v.store(lanes.upper, 0, upper)
+            increment, registers = _fine(a, i, b, j, lanes.upper, stride)
         else:
-            rise, registers = _coarse(a, i, b, j, top, stride)
+            increment, registers = _coarse(a, i, b, j, upper, stride)
         # Summing each stride from 0 keeps the roundings small: only its total is added.
-        cov = v.add(v.load_patch(lanes.base, 0), rise)
+        cov = v.add(v.load_patch(lanes.base, 0), increment)
         while registers:
             lane = trailing_zeros(registers) * LANES
             registers &= registers - 1
             behind = lane // WIDTH * WIDTH
-            passed = _sift(a, i - behind, b, j + lane - behind, lanes, lane, stride)
-            futile += passed == 0
+            passed = _test_register(a, i - behind, b, j + lane - behind, lanes, lane, stride)
+            false_hits += passed == 0
             while passed:
-                # The best diagonal first: its matches put most of its neighbours' out of the running.
+                # The best diagonal first: its matches beat most of its neighbours'.
                 best = trailing_zeros(passed)
                 for k in range(best + 1, LANES):
                     if passed >> k & 1 and lanes.margin[k] > lanes.margin[best]:
@@ -155,64 +169,67 @@ def _sweep(
                 passed ^= 1 << best
                 k = lane + best
                 rose = _replay(rows, down, columns, across, lanes, k, step - behind, diagonal + k, m, stride)
-                raised, vain = raised + max(rose, 0), vain + (rose < 0)
+                raised, wasted = raised + max(rose, 0), wasted + (rose < 0)
                 if rose > 0 and passed & (passed - 1):
-                    passed &= _sift(a, i - behind, b, j + lane - behind, lanes, lane, stride)
+                    passed &= _test_register(a, i - behind, b, j + lane - behind, lanes, lane, stride)
     steps = max(stop - first, 1)
-    return raised, futile * stride / (v.REGISTERS * steps), vain * stride - _USUAL_WASTE * SPAN * steps
+    return raised, false_hits * stride / (v.REGISTERS * steps), wasted * stride - _USUAL_WASTE * SPAN * steps
 
 
 @inlined
-def _coarse(a: Track, i: int, b: Track, j: int, top: Any, stride: int) -> tuple[Any, int]:
-    """Return a stride's rise, and the registers whose peak reaches their lowest bar."""
-    rise = peak = v.filled(top, 0.0)
+def _coarse(a: Scaled, i: int, b: Scaled, j: int, upper: Any, stride: int) -> tuple[Any, int]:
+    """Return a stride's increment, and the registers whose peak reaches their lowest threshold."""
+    increment = peak = v.filled(upper, 0.0)
     for s in range(stride):
-        rise = v.fma(v.patch_rows(a.df, i + s), v.patch_columns(b.dg, j + s), rise)
-        rise = v.fma(v.patch_rows(a.dg, i + s), v.patch_columns(b.df, j + s), rise)
-        peak = v.maximum(peak, rise)
-    bar = v.minimum(
-        v.multiply(v.patch_rows(a.low_bar, i), v.patch_columns(b.low_norm, j)),
-        v.multiply(v.patch_rows(a.low_norm, i), v.patch_columns(b.low_bar, j)),
+        increment = v.fma(v.patch_rows(a.df, i + s), v.patch_columns(b.dg, j + s), increment)
+        increment = v.fma(v.patch_rows(a.dg, i + s), v.patch_columns(b.df, j + s), increment)
+        peak = v.maximum(peak, increment)
+    threshold = v.minimum(
+        v.multiply(v.patch_rows(a.min_threshold, i), v.patch_columns(b.min_norm, j)),
+        v.multiply(v.patch_rows(a.min_norm, i), v.patch_columns(b.min_threshold, j)),
     )
-    return rise, v.reached(v.subtract(v.add(top, peak), bar))
+    return increment, v.not_negative(v.subtract(v.add(upper, peak), threshold))
 
 
 @inlined
-def _fine(a: Track, i: int, b: Track, j: int, room: Reals, stride: int) -> tuple[Any, int]:
-    """As `_coarse`, but with each pair's own bar, at twice the cost. `room` holds the tops, and then the rises."""
+def _fine(a: Scaled, i: int, b: Scaled, j: int, scratch: Reals, stride: int) -> tuple[Any, int]:
+    """As `_coarse`, but with each pair's own threshold, at twice the cost.
+
+    `scratch` holds the upper bounds, and then the increments.
+    """
     registers = 0
     for lane in range(0, SPAN, v.PART):
-        top = v.load_part(room, lane)
-        rise, signs = v.filled(top, 0.0), v.filled(top, -1.0)
+        upper = v.load_part(scratch, lane)
+        increment, signs = v.filled(upper, 0.0), v.filled(upper, -1.0)
         for s in range(stride):
             row, column = i - lane + s, j + s
-            rise = v.fma(v.part_rows(a.df, row), v.part_columns(b.dg, column), rise)
-            rise = v.fma(v.part_rows(a.dg, row), v.part_columns(b.df, column), rise)
-            cov = v.add(top, rise)
-            for_row = v.excess(cov, v.part_rows(a.bar, row), v.part_columns(b.norm, column))
-            for_column = v.excess(cov, v.part_rows(a.norm, row), v.part_columns(b.bar, column))
+            increment = v.fma(v.part_rows(a.df, row), v.part_columns(b.dg, column), increment)
+            increment = v.fma(v.part_rows(a.dg, row), v.part_columns(b.df, column), increment)
+            cov = v.add(upper, increment)
+            for_row = v.excess(cov, v.part_rows(a.threshold, row), v.part_columns(b.norm, column))
+            for_column = v.excess(cov, v.part_rows(a.norm, row), v.part_columns(b.threshold, column))
             signs = v.join_signs(signs, for_row, for_column)
-        v.store(room, lane, rise)
-        registers |= v.unsigned(signs) << lane // LANES
-    return v.load_patch(room, 0), registers
+        v.store(scratch, lane, increment)
+        registers |= v.sign_clear(signs) << lane // LANES
+    return v.load_patch(scratch, 0), registers
 
 
 @inlined
-def _sift(a: Track, i: int, b: Track, j: int, lanes: _Lanes, lane: int, stride: int) -> int:
+def _test_register(a: Scaled, i: int, b: Scaled, j: int, lanes: _Lanes, lane: int, stride: int) -> int:
     """Flag the lanes of one register in which some pair of this stride may matter."""
     start = v.load(lanes.base, lane)
-    rise, margin = v.filled(start, 0.0), v.filled(start, -1.0)
+    increment, margin = v.filled(start, 0.0), v.filled(start, -1.0)
     for s in range(stride):
         term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
-        rise = v.add(rise, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
-        top = v.fma(v.broadcast(a.error, i + s), v.load(b.error, j + s), v.add(start, rise))
-        bar = v.minimum(
-            v.multiply(v.broadcast(a.bar, i + s), v.load(b.norm, j + s)),
-            v.multiply(v.broadcast(a.norm, i + s), v.load(b.bar, j + s)),
+        increment = v.add(increment, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
+        upper = v.fma(v.broadcast(a.error, i + s), v.load(b.error, j + s), v.add(start, increment))
+        threshold = v.minimum(
+            v.multiply(v.broadcast(a.threshold, i + s), v.load(b.norm, j + s)),
+            v.multiply(v.broadcast(a.norm, i + s), v.load(b.threshold, j + s)),
         )
-        margin = v.maximum(margin, v.subtract(top, bar))
+        margin = v.maximum(margin, v.subtract(upper, threshold))
     v.store(lanes.margin, 0, margin)
-    return v.reached(margin)
+    return v.not_negative(margin)
 
 
 @inner
@@ -228,7 +245,7 @@ def _replay(
     m: int,
     stride: int,
 ) -> int:
-    """Record the matches in one stride of one diagonal. Return how many bars rose, or -1 if no pair came close."""
+    """Record the matches in one stride of one diagonal. Return the thresholds raised, or -1 if no pair came close."""
     a, b = rows.exact, columns.exact
     start = down[0] + max(step, 0, -diagonal)
     stop = down[0] + min(step + stride, down[1] - down[0], across[1] - across[0] - diagonal)
@@ -238,35 +255,35 @@ def _replay(
     offset = columns.first - rows.first + shift
     resumed = start - lanes.row[lane] <= 1 + m // 16
     if resumed:
-        start, cov, drift = lanes.row[lane] + 1, lanes.cov[lane], lanes.drift[lane]
+        start, cov, magnitude = lanes.row[lane] + 1, lanes.cov[lane], lanes.magnitude[lane]
     else:
-        cov, drift = covariance(rows.windows, start, columns.windows, start + shift, m), 0.0
+        cov, magnitude = covariance(rows.windows, start, columns.windows, start + shift, m), 0.0
     raised = -1
     for row in range(start, stop):
         i, j = np.uint64(row), np.uint64(row + shift)  # unsigned: no wrap-around test per access
         if resumed or row > start:
             one, other = a.df[i] * b.dg[j], a.dg[i] * b.df[j]
             cov += one + other
-            drift += abs(cov) + abs(one) + abs(other)
+            magnitude += abs(cov) + abs(one) + abs(other)
         scale = a.inverse[i] * b.inverse[j]
-        correlation, doubt = cov * scale, drift * scale * _STEP_ERROR + _DIRECT_ERROR
-        if correlation + doubt < min(a.floor[i], b.floor[j]):
+        correlation, error_bound = cov * scale, magnitude * scale * _STEP_ERROR + _DIRECT_ERROR
+        if correlation + error_bound < min(a.min_correlation[i], b.min_correlation[j]):
             continue
-        raised, grade = max(raised, 0), grade_of(correlation + doubt)
-        if grade != grade_of(correlation - doubt):
-            cov, drift = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
+        raised, grade = max(raised, 0), grade_of(correlation + error_bound)
+        if grade != grade_of(correlation - error_bound):
+            cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
             grade = grade_of(cov * scale)
         key = key_of(grade, offset)
         if key < a.keys[i]:
             at = np.uint64(down[2] + row - down[0])
-            a.keys[i], a.floor[i] = key, floor_of(key)
-            rows.track.bar[at] = bar_of(a.floor[i], rows.track.norm[at], rows.rounding)
+            a.keys[i], a.min_correlation[i] = key, min_correlation_of(key)
+            rows.scaled.threshold[at] = threshold_of(a.min_correlation[i], rows.scaled.norm[at], rows.rounding)
             raised += 1
         key = key_of(grade, -offset)
         if key < b.keys[j]:
             at = np.uint64(across[2] + row + shift - across[0])
-            b.keys[j], b.floor[j] = key, floor_of(key)
-            columns.track.bar[at] = bar_of(b.floor[j], columns.track.norm[at], rows.rounding)
+            b.keys[j], b.min_correlation[j] = key, min_correlation_of(key)
+            columns.scaled.threshold[at] = threshold_of(b.min_correlation[j], columns.scaled.norm[at], rows.rounding)
             raised += 1
-    lanes.row[lane], lanes.cov[lane], lanes.drift[lane] = stop - 1, cov, drift
+    lanes.row[lane], lanes.cov[lane], lanes.magnitude[lane] = stop - 1, cov, magnitude
     return raised

@@ -18,6 +18,7 @@ NO_MATCH = 2**63 - 1
 MOST_SAMPLES = 2**31 - 1
 _TIE = 0.51  # grades are rounded
 _OFFSET = 2**32 - 1
+BELOW_ANY_CORRELATION = -2.0
 
 
 @inner
@@ -31,21 +32,23 @@ def key_of(grade: int, offset: int) -> int:
 
 
 @inner
-def floor_of(key: int) -> float:
+def min_correlation_of(key: int) -> float:
     """The correlation below which no pair can tie with this match."""
-    return 1.0 - ((key >> 32) + _TIE) / GRADES if key >> 32 < WORST_GRADE else -2.0
+    return 1.0 - ((key >> 32) + _TIE) / GRADES if key >> 32 < WORST_GRADE else BELOW_ANY_CORRELATION
 
 
 def neighbors(keys: Keys) -> NDArray[np.int64]:
     """Each window's neighbour, or -1."""
-    code = keys & _OFFSET
-    offset = np.where(code & 1, -((code + 1) >> 1), code >> 1)
+    offset_bits = keys & _OFFSET
+    offset = np.where(offset_bits & 1, -((offset_bits + 1) >> 1), offset_bits >> 1)
     return np.where(keys == NO_MATCH, -1, np.arange(len(keys)) + offset)
 
 
-def floors(keys: Keys, first: int, other: range) -> NDArray[np.float64]:
-    """As `floor_of`, against the windows of `other`. Where all of those lie farther than the match, a tie loses."""
+def min_correlations(keys: Keys, first: int, other: range) -> NDArray[np.float64]:
+    """As `min_correlation_of`, against the windows of `other`. If all lie farther than the match, a tie loses."""
     index = np.arange(first, first + len(keys))
     nearer = keys & _OFFSET < 2 * np.maximum(other.start - index, index - other.stop + 1) - 1
-    grades = (keys >> 32) - nearer
-    return np.select([grades < 0, grades < WORST_GRADE - 1], [np.inf, 1.0 - (grades + _TIE) / GRADES], -2.0)
+    grades = np.where(nearer, (keys >> 32) - 1, keys >> 32)
+    return np.select(
+        [grades < 0, grades < WORST_GRADE - 1], [np.inf, 1.0 - (grades + _TIE) / GRADES], BELOW_ANY_CORRELATION
+    )

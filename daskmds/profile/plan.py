@@ -10,6 +10,8 @@ from daskmds.profile.matches import NO_MATCH, Keys, neighbors
 from daskmds.profile.windows import Floats
 
 LONGEST_BLOCK = 2**18
+_SHORTEST_BLOCK = 2**13
+_USUAL_BLOCKS, _FEWEST_BLOCKS = 24, 6
 _MOST_CUTS = 200  # around changed windows; past this, whole blocks are redone
 
 
@@ -22,7 +24,7 @@ class Search:
     todo: NDArray[np.bool_]  # by (row block, column block), upper triangle
 
     def tiles(self, offsets: range) -> Iterator[tuple[int, int]]:
-        """Tiles by block diagonal: near windows are often alike, so their matches raise the bars early."""
+        """Tiles by block diagonal: near windows are often alike, so their matches raise the thresholds early."""
         for offset in offsets:
             for i in np.flatnonzero(self.todo.diagonal(offset)).tolist():
                 yield i, i + offset
@@ -35,7 +37,8 @@ class Search:
 
 def block_length(count: int, m: int) -> int:
     """Enough tiles to share out and to checkpoint, each long enough that its m lead-in steps are cheap."""
-    length = max(count // 24, min(max(32 * m, 2**15), max(count // 6, 3 * m)), 2**13)
+    efficient, shareable = max(32 * m, 2**15), max(count // _FEWEST_BLOCKS, 3 * m)
+    length = max(count // _USUAL_BLOCKS, min(efficient, shareable), _SHORTEST_BLOCK)
     blocks = -(-count // min(length, max(LONGEST_BLOCK, 2 * m)))
     return -(-count // blocks)
 
@@ -62,5 +65,5 @@ def plan(values: Floats, valid: NDArray[np.bool_], m: int, earlier: tuple[Floats
         origin = np.searchsorted(old.edges, edges[:-1], "right").clip(max=len(old.todo)) - 1
         redo = np.logical_or.reduceat(stale, edges[:-1])
         todo = old.todo[np.ix_(origin, origin)] | redo | redo[:, None]
-    alive = np.logical_or.reduceat(valid, edges[:-1])
-    return Search(keys, edges, np.triu(todo & alive & alive[:, None]))
+    has_valid = np.logical_or.reduceat(valid, edges[:-1])
+    return Search(keys, edges, np.triu(todo & has_valid & has_valid[:, None]))

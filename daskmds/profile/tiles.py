@@ -17,7 +17,7 @@ from daskmds.profile.matches import Keys
 from daskmds.profile.plan import Search
 from daskmds.profile.windows import Floats
 
-Gains = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
+Improvements = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
 
 
 class Rules(NamedTuple):
@@ -34,13 +34,13 @@ def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.A
     return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)
 
 
-def _tile(rules: Rules, known: list[tuple[int, Keys]], *samples: Floats) -> list[Gains]:
+def _tile(rules: Rules, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
     blocks = [Block(first, x, keys) for (first, keys), x in zip(known, samples, strict=True)]
-    gains = []
+    improvements = []
     for block, keys in zip(blocks, compute_tile(blocks[0], blocks[-1], *rules), strict=False):
         better = np.flatnonzero(keys < block.keys)
-        gains.append(((better + block.first).astype(np.int32), keys[better]))
-    return gains
+        improvements.append(((better + block.first).astype(np.int32), keys[better]))
+    return improvements
 
 
 def run_tiles(
@@ -58,8 +58,8 @@ def run_tiles(
         inputs = [Delayed(key, {key: blocks.dask[key]}) for key in keys]
         return (i, j), dask.delayed(partial(_tile, rules, known), pure=False)(*inputs)
 
-    def merge(at: tuple[int, int], gains: list[Gains]) -> None:
-        for windows, keys in gains:
+    def merge(at: tuple[int, int], improvements: list[Improvements]) -> None:
+        for windows, keys in improvements:
             search.keys[windows] = np.minimum(search.keys[windows], keys)
         search.todo[at] = False
         merged(*at)

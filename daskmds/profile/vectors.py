@@ -151,7 +151,7 @@ def join_signs(_: Any, signs: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def unsigned(_: Any, signs: Any) -> Any:
+def sign_clear(_: Any, signs: Any) -> Any:
     """Flag each register that has a lane without the sign bit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -191,7 +191,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def reached(_: Any, vector: Any) -> Any:
+def not_negative(_: Any, vector: Any) -> Any:
     """Flag what is not negative: a bit per lane of a single register, or a bit per register of a patch."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
