@@ -8,6 +8,9 @@ from daskmds.jit import inner, reduction
 from daskmds.profile.windows import Floats, Windows
 
 _PART = 2**17  # windows
+_LEAST_NORM_RATIO = 0.25  # windows share their sums only with a first one that is not much larger
+_LEAST_UNCANCELLED = 1e-3  # of a sum of squares
+_NORM_ROUNDING = 1e-13
 
 
 def distances(windows: Windows, m: int, neighbor: NDArray[np.int64]) -> Floats:
@@ -27,21 +30,26 @@ def distances(windows: Windows, m: int, neighbor: NDArray[np.int64]) -> Floats:
 
 @reduction
 def _sums(x: Floats, x_mean: float, y: Floats, y_mean: float, ratio: float) -> tuple[float, float, float, float]:
-    """Of the gap g between x and the scaled y, and of y itself: g, y, g * g and g * y."""
-    gaps = others = squares = products = 0.0
+    """Of the residual r = x - ratio * y, and of y itself: r, y, r * r and r * y."""
+    residuals = others = squares = products = 0.0
     for k in range(len(x)):
         other = y[k] - y_mean
-        gap = (x[k] - x_mean) - other * ratio
-        gaps, others, squares, products = gaps + gap, others + other, squares + gap * gap, products + gap * other
-    return gaps, others, squares, products
+        residual = (x[k] - x_mean) - other * ratio
+        residuals, others, squares, products = (
+            residuals + residual,
+            others + other,
+            squares + residual * residual,
+            products + residual * other,
+        )
+    return residuals, others, squares, products
 
 
 @inner
 def _measure(
     windows: Windows, m: int, neighbor: NDArray[np.int64], i: int, stop: int, heads: Floats, out: Floats
 ) -> None:
-    # Successive windows often have successive neighbours. They share most of their samples, whose gaps are
-    # summed once. No sample is ever subtracted, so none leaves its rounding behind.
+    # Successive windows often have successive neighbours. They share most of their samples, whose residuals
+    # are summed once. No sample is ever subtracted, so none leaves its rounding behind.
     x, norm = windows.samples, windows.norm
     while i < stop:
         j, count = neighbor[i], 1
@@ -49,31 +57,31 @@ def _measure(
             i += 1
             continue
         while count < min(len(heads), stop - i) and neighbor[i + count] == j + count:
-            if min(norm[i + count] / norm[i], norm[j + count] / norm[j]) < 0.25:
+            if min(norm[i + count] / norm[i], norm[j + count] / norm[j]) < _LEAST_NORM_RATIO:
                 break
             count += 1
         x_mean, y_mean, ratio = x[i] + windows.mean_offset[i], x[j] + windows.mean_offset[j], norm[i] / norm[j]
-        g, y, gg, gy = _sums(x[i + count - 1 : i + m], x_mean, x[j + count - 1 : j + m], y_mean, ratio)
+        r, y, rr, ry = _sums(x[i + count - 1 : i + m], x_mean, x[j + count - 1 : j + m], y_mean, ratio)
         for k in range(count - 1, -1, -1):
             if k < count - 1:
                 other = x[j + k] - y_mean
-                gap = (x[i + k] - x_mean) - other * ratio
-                g, y, gg, gy = g + gap, y + other, gg + gap * gap, gy + gap * other
-            heads[k, 0], heads[k, 1], heads[k, 2], heads[k, 3] = g, y, gg, gy
-        g = y = gg = gy = 0.0
+                residual = (x[i + k] - x_mean) - other * ratio
+                r, y, rr, ry = r + residual, y + other, rr + residual * residual, ry + residual * other
+            heads[k, 0], heads[k, 1], heads[k, 2], heads[k, 3] = r, y, rr, ry
+        r = y = rr = ry = 0.0
         for k in range(count):
             if k:
                 other = x[j + m + k - 1] - y_mean
-                gap = (x[i + m + k - 1] - x_mean) - other * ratio
-                g, y, gg, gy = g + gap, y + other, gg + gap * gap, gy + gap * other
-            gaps, whole = heads[k, 0] + g, heads[k, 2] + gg
-            turn = norm[i + k] / norm[j + k] - ratio
-            crossed = heads[k, 3] + gy - gaps * (heads[k, 1] + y) / m
-            squares = whole - gaps * gaps / m - 2 * turn * crossed + (turn * norm[j + k]) ** 2
-            if k and squares < 1e-3 * whole:  # too much has cancelled: start afresh here
+                residual = (x[i + m + k - 1] - x_mean) - other * ratio
+                r, y, rr, ry = r + residual, y + other, rr + residual * residual, ry + residual * other
+            residuals, whole = heads[k, 0] + r, heads[k, 2] + rr
+            ratio_change = norm[i + k] / norm[j + k] - ratio
+            crossed = heads[k, 3] + ry - residuals * (heads[k, 1] + y) / m
+            squares = whole - residuals * residuals / m - 2 * ratio_change * crossed + (ratio_change * norm[j + k]) ** 2
+            if k and squares < _LEAST_UNCANCELLED * whole:  # too much has cancelled: start afresh here
                 count = k
                 break
             unit = np.sqrt(max(squares, 0.0)) / norm[i + k]
             # Below this is the rounding of the two norms: exact repeats are at exactly 0.
-            out[i + k] = unit * np.sqrt(m) if unit > 1e-13 else 0.0
+            out[i + k] = unit * np.sqrt(m) if unit > _NORM_ROUNDING else 0.0
         i += count

@@ -7,6 +7,11 @@ from daskmds.profile.windows import Floats
 
 _LONGEST = 2**21  # samples of one spectrum
 _BANDS = 8  # to an octave
+_LEAST_SAMPLES, _SHORTEST_PERIOD = 32, 4
+_ALPHA, _DAILY_ALPHA = 1e-5, 1e-2  # of a band's test: a daily cycle is no surprise
+_LEAST_PROMINENCE = 2.5  # times the background
+_LEAST_STRENGTH = 0.02  # of the strongest peak's
+_MOST_HARMONICS, _HARMONIC_TOLERANCE = 12, 0.04
 
 
 def _peaks(values: Floats, day: float) -> list[tuple[float, float]]:
@@ -15,17 +20,19 @@ def _peaks(values: Floats, day: float) -> list[tuple[float, float]]:
 
     power = np.abs(np.fft.rfft((values - values.mean()) * np.hanning(len(values)))) ** 2 / len(values) ** 2
     edges = np.unique((2 * 2 ** (np.arange(_BANDS * np.log2(max(len(values) / 4, 1))) / _BANDS)).astype(int))
-    if len(edges) < 8:
+    if len(edges) < _BANDS:
         return []
     widths = np.diff(edges)
     level = np.add.reduceat(power[: edges[-1]], edges[:-1]) / widths + 1e-9 * power.max()
     found = []
     for k in range(2, len(level) - 1):
         below, above = np.median(level[max(0, k - _BANDS) : k - 1]), np.median(level[k + 1 : k + _BANDS + 1])
-        free = max(widths[k] / 2, 0.7)  # the taper makes neighbouring frequencies alike
+        freedom = max(widths[k] / 2, 0.7)  # the taper makes neighbouring frequencies alike
         background = max(np.sqrt(below * above), below / 3, above)
-        chance = 1e-2 if edges[k] - 1 <= len(values) / day <= edges[k + 1] else 1e-5  # a daily cycle is no surprise
-        if level[k] == level[max(0, k - 2) : k + 3].max() > background * max(2.5, gamma.isf(chance, free) / free):
+        is_daily = edges[k] - 1 <= len(values) / day <= edges[k + 1]
+        by_chance = gamma.isf(_DAILY_ALPHA if is_daily else _ALPHA, freedom) / freedom
+        is_peak = level[k] == level[max(0, k - 2) : k + 3].max()
+        if is_peak and level[k] > background * max(_LEAST_PROMINENCE, by_chance):
             band = np.arange(edges[k - 1], edges[k + 2])
             found.append(
                 ((level[k] - background) * widths[k], len(values) / np.average(band, weights=power[band] ** 2))
@@ -36,7 +43,7 @@ def _peaks(values: Floats, day: float) -> list[tuple[float, float]]:
 def periods(values: Floats, day: float = np.inf) -> list[float]:
     """Up to three, in samples, the strongest first. `day` is in samples too."""
     known = values[np.isfinite(values)]
-    if len(known) < 32:
+    if len(known) < _LEAST_SAMPLES:
         return []
     low, usual, high = np.quantile(known[:: 1 + len(known) // 10**5], [0.001, 0.5, 0.999])
     values = np.where(np.isfinite(values), values, usual).clip(low, high) / (max(abs(low), abs(high)) or 1)
@@ -46,9 +53,9 @@ def periods(values: Floats, day: float = np.inf) -> list[float]:
         peaks += [(strength, period * factor) for strength, period in _peaks(means, day / factor)]
     found: list[float] = []
     for strength, period in sorted(peaks, reverse=True):
-        turns = np.array([other / period for _, other in peaks if other > 1.5 * period] + [p / period for p in found])
-        is_harmonic = (np.abs(turns / turns.round().clip(1, 12) - 1) < 0.04).any()
-        if period >= 4 and not is_harmonic and strength > 0.02 * max(peaks)[0]:
+        ratios = np.array([other / period for _, other in peaks if other > 1.5 * period] + [p / period for p in found])
+        is_harmonic = (np.abs(ratios / ratios.round().clip(1, _MOST_HARMONICS) - 1) < _HARMONIC_TOLERANCE).any()
+        if period >= _SHORTEST_PERIOD and not is_harmonic and strength > _LEAST_STRENGTH * max(peaks)[0]:
             found.append(period)
     return found[:3]
 
