@@ -18,10 +18,15 @@ from daskmds.stream.matrices import Indices
 
 Floats = NDArray[np.float64]
 
-# Added to the spread of a difference, in units of correlation, so that an item seen once cannot stand out.
+# Added to the spread of a difference, in by_item of correlation, so that an item seen once cannot stand out.
 _LEAST_SPREAD = 0.01
 _TILE = 2048  # pairs
 _PARTNERS = 3
+_LEAST_DRAWS, _DRAWS_IN_TAIL = 499, 20  # permutations: in all, and expected beyond the level
+_MOST_COUNTED = 20  # blocks on the smaller side: with more, the subsets are far too many to list
+_FEW_BLOCKS = 3  # so few have too few neighbours for their dependence to inflate the variance
+_LEAST_EVIDENCE = 4  # the z² of a finding
+_TIE_DIVISOR = 100  # keeps a sum of three log ranks below 1
 
 
 class Finding(NamedTuple):
@@ -40,7 +45,7 @@ class Verdict(NamedTuple):
 def _subsets(count: int, taken: int, draws: int, seed: int) -> Any:
     """Blocks by permutations, 1 where a block plays the later records. The first is as observed."""
     observed = np.arange(count) >= count - taken
-    if min(taken, count - taken) > 20 or math.comb(count, taken) > draws + 1:
+    if min(taken, count - taken) > _MOST_COUNTED or math.comb(count, taken) > draws + 1:
         subsets = np.random.default_rng(seed).permuted(np.tile(observed, (draws + 1, 1)), axis=1)
         subsets[0] = observed
     else:
@@ -52,10 +57,18 @@ def _subsets(count: int, taken: int, draws: int, seed: int) -> Any:
 
 @reduction
 def _scores(
-    before: Any, after: Any, i: Indices, j: Indices, units: Any, weights: Floats, floor: Floats, out: Any
+    before: Any,
+    after: Any,
+    i: Indices,
+    j: Indices,
+    by_item: Any,
+    weights: Floats,
+    factor: float,
+    floor: float,
+    out: Any,
 ) -> None:
-    """For each pair, block scores whose sum over a subset is a z. `units` is as `_Test` describes it."""
-    sums, squares, mean, inverse, rows = units
+    """For each pair, block scores whose sum over a subset is a z. `_Test` describes the arguments."""
+    sums, squares, mean, inverse, rows = by_item
     count, first = len(rows), before.shape[1]
     for k in range(len(i)):
         a, b, score = i[k], j[k], out[k]
@@ -75,7 +88,7 @@ def _scores(
             score[block] -= level / count
             spread += score[block] ** 2
         for block in range(count):
-            score[block] /= np.sqrt(spread * floor[0] + floor[1])
+            score[block] /= np.sqrt(spread * factor + floor)
 
 
 @reduction
@@ -94,7 +107,8 @@ class _Test:
 
     def __init__(self, before: Blocks, after: Blocks, subsets: Any) -> None:
         self.before, self.after, self.subsets = before, after, subsets.copy()
-        self.subsets[:, 0] /= np.sqrt(before.inflation if len(after.rows) > 3 else 1)  # a few have few neighbours
+        if len(after.rows) > _FEW_BLOCKS:
+            self.subsets[:, 0] /= np.sqrt(before.inflation)
         size, rows = len(after.items), np.append(before.rows, after.rows).astype(float)
         count, taken = len(rows), len(after.rows)
         own = pair_index(*[np.arange(size)] * 2)
@@ -102,14 +116,15 @@ class _Test:
         ones[: len(before.items), :-taken], ones[:, -taken:] = before.pairs[own[: len(before.items)]], after.pairs[own]
         mean = ones.sum(1) / rows.sum()
         varies = (mean > 0) & (mean < 1)
-        inverse = varies / np.sqrt(mean * (1 - mean) + ~varies)
+        inverse = np.divide(1, np.sqrt(mean * (1 - mean)), out=np.zeros(size), where=varies)
         sums = ones - np.outer(mean, rows)
         squares = (ones * (1 - 2 * mean[:, None]) + np.outer(mean**2, rows)) * inverse[:, None] ** 2
         # By item and block: deviations from the mean, and their standardised squares.
-        self.units = sums, squares, mean, inverse, rows
+        self.by_item = sums, squares, mean, inverse, rows
         self.weights = rows**-0.5  # gives blocks of nearly equal length an equal variance
         share = taken * (count - taken) / count
-        self.floor = np.array([share / (count - 1), (_LEAST_SPREAD * share) ** 2 * rows.mean()])
+        # A subset's sum has the variance factor * (sum of squared scores), to which the floor is added.
+        self.factor, self.floor = share / (count - 1), float((_LEAST_SPREAD * share) ** 2 * rows.mean())
         self.sums, self.peaks = np.zeros((2, size, subsets.shape[1]), np.float32)
         self.observed = np.zeros((size, size), np.float32)
         i, j = triangle(size, -1)
@@ -122,30 +137,30 @@ class _Test:
         angles = np.arcsin(np.sqrt(ones / rows))
         scores = (angles - np.average(angles, 1, rows)[:, None]) / self.weights
         scores -= scores.mean(1, keepdims=True)
-        scores /= np.sqrt((scores**2).sum(1, keepdims=True) * self.floor[0] + self.floor[1] + share / 4)
+        scores /= np.sqrt((scores**2).sum(1, keepdims=True) * self.factor + self.floor + share / 4)
         self.prevalences = (scores.astype(np.float32) @ self.subsets) ** 2
-        self.left = np.ones(size, bool)
+        self.remaining = np.ones(size, bool)
 
     def _z(self, i: Indices, j: Indices) -> Any:
         scores = np.empty((len(i), len(self.weights)), np.float32)
-        _scores(self.before.pairs, self.after.pairs, i, j, self.units, self.weights, self.floor, scores)
+        _scores(self.before.pairs, self.after.pairs, i, j, self.by_item, self.weights, self.factor, self.floor, scores)
         return scores @ self.subsets
 
     def remove(self, item: int) -> None:
-        self.left[item] = False
-        others = np.flatnonzero(self.left)
+        self.remaining[item] = False
+        others = np.flatnonzero(self.remaining)
         self.sums[others] -= self._z(np.maximum(others, item), np.minimum(others, item)) ** 2
         self.observed[:, item] = 0
         # The permutations keep their peaks, which errs on the side of naming less.
         self.peaks[:, 0] = self.observed.max(1)
 
-    def worst(self) -> tuple[float, int]:
+    def most_changed(self) -> tuple[float, int]:
         """The p-value of the items that are left, by min-p, and the one that stands out most."""
-        statistics = self.sums[self.left], self.prevalences[self.left], self.peaks[self.left]
+        statistics = self.sums[self.remaining], self.prevalences[self.remaining], self.peaks[self.remaining]
         maxima = np.round([kind.max(0) for kind in statistics], 3)  # equal sums must tie despite rounding
         ranks = np.array([len(row) - np.searchsorted(np.sort(row), row) for row in maxima])
-        order = ranks.min(0) + np.log(ranks).sum(0) / 100  # the other two statistics break ties
-        item = np.flatnonzero(self.left)[statistics[ranks[:, 0].argmin()][:, 0].argmax()]
+        order = ranks.min(0) + np.log(ranks).sum(0) / _TIE_DIVISOR  # the other two statistics break ties
+        item = np.flatnonzero(self.remaining)[statistics[ranks[:, 0].argmin()][:, 0].argmax()]
         return float(np.mean(order <= order[0] + 1e-9)), int(item)
 
 
@@ -161,14 +176,17 @@ def _moments(blocks: Blocks, size: int) -> tuple[Floats, Floats]:
 def _findings(test: _Test, item: int, moments: Any, alpha: float, min_effect: float) -> list[Finding]:
     (mean, correlation), (new_mean, new_correlation) = moments
     found = []
-    if test.prevalences[item, 0] > 4 and np.ptp(np.arcsin(np.sqrt([mean[item], new_mean[item]]))) >= min_effect:
+    effect = np.ptp(np.arcsin(np.sqrt([mean[item], new_mean[item]])))
+    if test.prevalences[item, 0] > _LEAST_EVIDENCE and effect >= min_effect:
         found.append(Finding(item, -1, mean[item], new_mean[item]))
-    evidence = test.observed[item] * (np.abs(new_correlation[item] - correlation[item]) >= min_effect)
+    evidence = np.where(np.abs(new_correlation[item] - correlation[item]) >= min_effect, test.observed[item], 0)
     partners = np.argsort(-evidence, kind="stable")[:_PARTNERS]
-    clear = evidence[partners] >= np.quantile(test.peaks[item, 1:], 1 - alpha)
+    significant = evidence[partners] >= np.quantile(test.peaks[item, 1:], 1 - alpha)
     if found and (new_mean[item] in (0, 1) or mean[item] in (0, 1)):
         return found
-    partners = partners[(clear if found or clear.any() else True) & (evidence[partners] > 4)]
+    if found or significant.any():  # else its best partners are the only account of why it stands out
+        partners = partners[significant]
+    partners = partners[evidence[partners] > _LEAST_EVIDENCE]
     found += [Finding(item, int(k), correlation[item, k], new_correlation[item, k]) for k in partners]
     rest = test.sums[item, 0] - evidence.max()
     if len(found) == len(partners) == 1 and rest <= np.quantile(test.sums[item, 1:], 1 - alpha):
@@ -179,16 +197,16 @@ def _findings(test: _Test, item: int, moments: Any, alpha: float, min_effect: fl
 def compare(before: Blocks, after: Blocks, alpha: float, min_effect: float, seed: int) -> Verdict:
     """The items of `before` must be the first of those of `after`."""
     count, taken = len(before.rows) + len(after.rows), len(after.rows)
-    # Of two halves, a permutation and its mirror image tie.
-    if min(taken, count - taken) <= 20 and math.comb(count, taken) * alpha < 1 + (2 * taken == count):
+    tied = 2 if 2 * taken == count else 1  # of two halves, a permutation and its mirror image tie
+    if min(taken, count - taken) <= _MOST_COUNTED and math.comb(count, taken) * alpha < tied:
         return Verdict(np.nan, [])
-    test = _Test(before, after, _subsets(count, taken, max(499, math.ceil(20 / alpha)), seed))
-    p_value, item = test.worst()
+    test = _Test(before, after, _subsets(count, taken, max(_LEAST_DRAWS, math.ceil(_DRAWS_IN_TAIL / alpha)), seed))
+    p_value, item = test.most_changed()
     findings: list[Finding] = []
     if p_value <= alpha:
-        moments, again = [_moments(blocks, len(after.items)) for blocks in (before, after)], p_value
-        while again <= alpha:
+        moments, p_remaining = [_moments(blocks, len(after.items)) for blocks in (before, after)], p_value
+        while p_remaining <= alpha:
             findings += _findings(test, item, moments, alpha, min_effect)
             test.remove(item)
-            again, item = test.worst() if test.left.any() else (1.0, -1)
+            p_remaining, item = test.most_changed() if test.remaining.any() else (1.0, -1)
     return Verdict(p_value, list({found[:2]: found for found in findings}.values()))

@@ -15,6 +15,7 @@ from daskmds.stream.matrices import Indices
 Floats = NDArray[np.float64]
 
 _MOST_CLUSTERS = 8
+_ROUNDING = 1e-12  # an eigenvalue below this is 0
 
 
 class Fit(NamedTuple):
@@ -33,8 +34,8 @@ def fit(table: Indices, rows: int, components: int) -> Fit:
     correlation = (table / rows - np.outer(mean, mean)) / np.outer(spread, spread)
     values, vectors = np.linalg.eigh(correlation)
     values, vectors = values[::-1] / size, vectors[:, : -components - 1 : -1]
-    values[values < 1e-12] = 0
-    vectors = oriented(vectors) * (values[:components] > 0)
+    values[values < _ROUNDING] = 0
+    vectors = np.where(values[:components] > 0, oriented(vectors), 0)
     adjusted = (size / (size - 1) * (values - 1 / size).clip(0)) ** 2
     totals = (values**2).sum(), adjusted.sum(), size / (size - 1) * ((values**2).sum() - 1 / size)
     with np.errstate(invalid="ignore", divide="ignore"):  # of items that are exactly uncorrelated
@@ -44,11 +45,11 @@ def fit(table: Indices, rows: int, components: int) -> Fit:
         array = array[..., :components]
         return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, components - array.shape[-1])])
 
-    odds = np.column_stack([-mean / spread, (1 - mean) / spread])
-    standard = np.sqrt(size) * odds[:, :, None] * leading(vectors)[:, None]
-    reach = odds**2 * (correlation**2).sum(1, keepdims=True) / size
+    standardised = np.column_stack([-mean / spread, (1 - mean) / spread])
+    standard = np.sqrt(size) * standardised[:, :, None] * leading(vectors)[:, None]
+    squared_distance = standardised**2 * (correlation**2).sum(1, keepdims=True) / size
     mass = np.column_stack([1 - mean, mean]) / size
-    return Fit(leading(values), leading(shares), mass, standard, standard * leading(values), reach)
+    return Fit(leading(values), leading(shares), mass, standard, standard * leading(values), squared_distance)
 
 
 def turned(new: Fit, shared: Indices, old_positions: Floats) -> Fit:
