@@ -11,8 +11,8 @@ from oracles import z_normalised
 import daskmds as dm
 from daskmds import simulate
 from daskmds.profile.windows import describe
+from daskmds.salient.distance_profiles import Segment
 from daskmds.salient.overlaps import best_set
-from daskmds.salient.terrain import Stretch
 
 LAGS = np.linspace(0, 1, 80)
 SHAPES = np.array([np.sin(25 * LAGS**2), np.abs(6 * LAGS % 2 - 1) * 2 - 1]) * 15
@@ -82,7 +82,7 @@ def test_seasons_separate_and_workers_pick_the_same(workers):
 def test_the_distance_profile_is_the_correlation():
     series = walk(9000) + 1e6
     shape, windows = series[100:150], describe(series, 50)
-    starts, fits = Stretch(0, windows, np.zeros(8951), None).peaks(shape, np.inf)
+    starts, fits = Segment(0, windows, np.zeros(8951), None).peaks(shape, np.inf)
     z = z_normalised(series, 50)
     np.testing.assert_allclose(fits, z[starts] @ z[100] / 50, atol=1e-8)
     assert starts[fits.argmax()] == 100

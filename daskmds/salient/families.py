@@ -6,9 +6,10 @@ import numpy as np
 
 from daskmds import tasks
 from daskmds.profile.windows import Floats
+from daskmds.salient.alignment import Aligner
+from daskmds.salient.distance_profiles import Matcher
 from daskmds.salient.overlaps import best_first, best_set, near
 from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts
-from daskmds.salient.terrain import Terrain
 
 MOST_FAMILIES = 48
 _MOST_SEEDS, _PATIENCE = 96, 16  # seeds tried in all, and in vain in a row
@@ -29,9 +30,11 @@ class _Family(NamedTuple):
 
 class _Search:
     def __init__(self, profile: Profile) -> None:
-        self.terrain, self.shapes, self.m = Terrain(profile), profile.shapes, profile.m
+        self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
+        self.matcher = Matcher(profile.windows, self.m)
+        self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
         self.half = max(1, self.m // 2)
-        self.price = np.log2(np.count_nonzero(self.terrain.valid)) + _MODEL_BITS  # of a lone member
+        self.price = np.log2(np.count_nonzero(self.matcher.valid)) + _MODEL_BITS  # of a lone member
         self.claimed = np.empty(0, np.int64)  # the firm members of all families so far
 
     def is_free(self, starts: Starts) -> np.ndarray:
@@ -51,28 +54,30 @@ class _Search:
         if len(core) > 1:
             shapes = self.shapes(core)
             others = (shapes.sum(0) - shapes) / (len(core) - 1)
-            saved[own] = self.terrain.savings(starts[own], others[np.abs(starts[own, None] - core).argmin(1)])
+            saved[own] = self.matcher.savings(starts[own], others[np.abs(starts[own, None] - core).argmin(1)])
         return saved, own
 
     def savings(self, core: Starts, starts: Starts) -> tuple[Floats, np.ndarray]:
-        return self.without_own(core, starts, self.terrain.savings(starts, self.shapes(core).mean(0)))
+        return self.without_own(core, starts, self.matcher.savings(starts, self.shapes(core).mean(0)))
 
     def proven(self, core: Starts, others: Floats) -> int:
         """How many members pay by shape alone, as it is learnt member by member; 0 unless they pay for it too."""
         shapes = self.shapes(core)
         learnt = np.cumsum(shapes[:-1], 0) / np.arange(1, len(core))[:, None]
-        saved = np.append(self.terrain.savings(core[1:], learnt), others)
+        saved = np.append(self.matcher.savings(core[1:], learnt), others)
         total, price = self.net(saved)
         return int(np.sum(saved > price)) if total > _SHAPE_PRICE * self.price else 0
 
     def ranked(self, core: Starts, around: Starts) -> tuple[Starts, Floats]:
         """The best free matches of the core's mean, none overlapping another by half, and their savings."""
-        starts, fits = self.terrain.nearby_peaks(self.shapes(core).mean(0), np.append(core, around))
+        starts, fits = self.matcher.nearby_peaks(self.shapes(core).mean(0), np.append(core, around))
         free = self.is_free(starts)
         starts = np.sort(starts[free][np.argsort(-fits[free], kind="stable")[:_CANDIDATES]])
         saved = self.savings(core, starts)[0]
         starts, saved = starts[saved > 0], saved[saved > 0]
-        best = best_first(starts, saved + self.terrain.whole.bonuses(starts, self.terrain.texture(core)), self.half)
+        best = best_first(
+            starts, saved + self.matcher.whole.roughness_savings(starts, self.matcher.mean_roughness(core)), self.half
+        )
         return starts[best], saved[best]
 
     def grow(self, seed: int, neighbor: int) -> tuple[Starts | None, Starts]:
@@ -89,10 +94,10 @@ class _Search:
                 return None, alike
             least = max(self.price - np.log2(len(starts)), _FIRM * np.median(options[size][: max(size, _FEW)]))
             members = (options[size] > least) | (np.arange(len(starts)) < size)
-            shift = self.terrain.best_shift(starts[members][: max(32, 2**20 // self.m)])
+            shift = self.aligner.best_shift(starts[members][: max(32, 2**20 // self.m)])
             core = starts[:size] + shift
-            core = core[(core >= 0) & (core < self.terrain.count)]
-            core = core[self.terrain.valid[core] & self.is_free(core)]
+            core = core[(core >= 0) & (core < self.matcher.count)]
+            core = core[self.matcher.valid[core] & self.is_free(core)]
             if len(core) < 2:
                 return None, alike
             if turn and abs(shift) <= self.m // 16:
@@ -101,7 +106,7 @@ class _Search:
 
     def admit(self, core: Starts) -> _Family | None:
         shape = self.shapes(core).mean(0)
-        starts, saved, bonuses = self.terrain.matches(shape, self.terrain.texture(core))
+        starts, saved, bonuses = self.matcher.matches(shape, self.matcher.mean_roughness(core))
         saved, own = self.without_own(core, starts, saved)
         new = np.flatnonzero((saved > 0) & self.is_free(starts))
         new = new[best_first(starts[new], (saved + bonuses)[new], self.half)]
@@ -120,16 +125,16 @@ class _Search:
 
     def seeds(self) -> tuple[Starts, Floats]:
         """The lowest profile value of each half window, and what its neighbour saves on it."""
-        profile = self.terrain.profile
+        profile = self.profile
         distance = np.where(profile.neighbor >= 0, profile.distance, np.inf)
         cells = np.pad(distance, (0, -len(distance) % self.half), constant_values=np.inf).reshape(-1, self.half)
         seeds = (cells.argmin(1) + self.half * np.arange(len(cells)))[np.isfinite(cells.min(1))]
         parts = np.array_split(seeds, 1 + len(seeds) * self.m // 2**20)
-        saved = tasks.on_driver(lambda part: self.terrain.savings(part, self.shapes(profile.neighbor[part])), parts)
+        saved = tasks.on_driver(lambda part: self.matcher.savings(part, self.shapes(profile.neighbor[part])), parts)
         return seeds, np.concatenate(saved)
 
     def families(self) -> list[_Family]:
-        neighbor, (seeds, saved) = self.terrain.profile.neighbor, self.seeds()
+        neighbor, (seeds, saved) = self.profile.neighbor, self.seeds()
         seeds = seeds[np.argsort(-saved, kind="stable")[: np.count_nonzero(saved > 0)]]
         found: list[_Family] = []
         in_vain = 0
@@ -159,14 +164,14 @@ class _Search:
         starts, labels, gains = starts[order], labels[order], gains[order]
         taken = best_set(starts, gains, gap)
         # Events may come faster than the window: one that overlaps more is paid only for its new samples.
-        edges = np.concatenate([[-m], starts[taken], [self.terrain.count + m]])
+        edges = np.concatenate([[-m], starts[taken], [self.matcher.count + m]])
         after = np.searchsorted(edges, starts)
         spans = np.column_stack([edges[after - 1] + m - starts, edges[after] - starts]).clip(0, m)
         extra = np.flatnonzero(spans[:, 1] - spans[:, 0] >= max(self.half, 4))
         for label, family in enumerate(families):
             own = extra[labels[extra] == label]
             gains[own] = np.minimum(
-                gains[own], self.terrain.savings(starts[own], family.shape, spans[own]) - self.price
+                gains[own], self.matcher.savings(starts[own], family.shape, spans[own]) - self.price
             )
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
@@ -179,7 +184,7 @@ class _Search:
             starts[order],
             labels[order],
             gains[order],
-            self.terrain.windows.norm[starts[order]],
+            self.profile.windows.norm[starts[order]],
         )
         flank = np.zeros(len(starts), bool)
         for own, other in (slice(1, None), slice(-1)), (slice(-1), slice(1, None)):
