@@ -12,20 +12,27 @@ from daskmds.salient.overlaps import best_first, best_set, near
 from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts
 
 MOST_FAMILIES = 48
-_MOST_SEEDS, _PATIENCE = 96, 16  # seeds tried in all, and in vain in a row
+_MOST_SEEDS, _MOST_FAILURES = 96, 16  # seeds tried in all, and in a row without a family
 _MODEL_BITS = 5.0  # a member's resolution, predictor and coefficients
-_CANDIDATES, _CORES = 300, (2, 4, 8, 16, 32)
-_SHAPE_PRICE = 1.5  # in members, beyond what learning the shape costs
+_CANDIDATES = 300  # matches of a seed that are scored
+_CORE_SIZES = (2, 4, 8, 16, 32)  # a core is the members whose mean is the family's shape
+_MOST_ROUNDS = 4  # of averaging and aligning
+_LEAST_ALIGNED, _MOST_GATHERED = 32, 2**20  # members, and samples copied at once
+_SHAPE_COST = 1.5  # in members, beyond what learning the shape costs
 _FEW = 8  # members
-_FIRM = 0.4  # of a family's median saving: weaker members may yet seed a family of their own
+_STRONG = 0.4  # of a family's median saving: weaker members may yet seed a family of their own
+_SEED_DISTANCE = 0.85  # windows: a seed this near a strong member belongs to it
+# A pick is a flank of another family's that is this near, in windows, and gains this many times more.
+_FLANK_DISTANCE, _FLANK_GAIN = 1.25, 2.5
+_MOST_FLANKS = 0.75  # of a family's members
 
 
 class _Family(NamedTuple):
-    """Every window that the shape fits well enough to pay for its place, overlapping or not."""
+    """Every window that the shape fits well enough to save more than its place costs, overlapping or not."""
 
     shape: Floats
     starts: Starts
-    gains: Floats  # bits, net of that price
+    gains: Floats  # bits, net of that cost
 
 
 class _Search:
@@ -34,21 +41,21 @@ class _Search:
         self.matcher = Matcher(profile.windows, self.m)
         self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
         self.half = max(1, self.m // 2)
-        self.price = np.log2(np.count_nonzero(self.matcher.valid)) + _MODEL_BITS  # of a lone member
-        self.claimed = np.empty(0, np.int64)  # the firm members of all families so far
+        self.cost = np.log2(np.count_nonzero(self.matcher.valid)) + _MODEL_BITS  # of a lone member
+        self.claimed = np.empty(0, np.int64)  # the strong members of all families so far
 
     def is_free(self, starts: Starts) -> np.ndarray:
         return ~near(starts, self.claimed, self.half)
 
-    def net(self, saved: Floats) -> tuple[float, float]:
-        """The most that some of these savings can net, and the price of a place among that many.
+    def best_total(self, saved: Floats) -> tuple[float, float]:
+        """The most that some of these savings can net, and the cost of a place among that many.
 
         The places of k members are a set, whose order costs nothing: the k-th is log2 k cheaper.
         """
-        totals = np.append(0, np.cumsum(np.sort(saved)[::-1] - self.price + np.log2(np.arange(1, len(saved) + 1))))
-        return totals.max(), self.price - np.log2(totals.argmax() or 1)
+        totals = np.append(0, np.cumsum(np.sort(saved)[::-1] - self.cost + np.log2(np.arange(1, len(saved) + 1))))
+        return totals.max(), self.cost - np.log2(totals.argmax() or 1)
 
-    def without_own(self, core: Starts, starts: Starts, saved: Floats) -> tuple[Floats, np.ndarray]:
+    def leave_one_out(self, core: Starts, starts: Starts, saved: Floats) -> tuple[Floats, np.ndarray]:
         """Redo the savings of the windows that went into the shape, with the mean of the others. Flag them too."""
         own = near(starts, np.sort(core), self.half)
         if len(core) > 1:
@@ -58,21 +65,21 @@ class _Search:
         return saved, own
 
     def savings(self, core: Starts, starts: Starts) -> tuple[Floats, np.ndarray]:
-        return self.without_own(core, starts, self.matcher.savings(starts, self.shapes(core).mean(0)))
+        return self.leave_one_out(core, starts, self.matcher.savings(starts, self.shapes(core).mean(0)))
 
-    def proven(self, core: Starts, others: Floats) -> int:
-        """How many members pay by shape alone, as it is learnt member by member; 0 unless they pay for it too."""
+    def shape_members(self, core: Starts, others: Floats) -> int:
+        """How many members gain by shape alone, as it is learnt member by member; 0 unless they cover its cost."""
         shapes = self.shapes(core)
         learnt = np.cumsum(shapes[:-1], 0) / np.arange(1, len(core))[:, None]
         saved = np.append(self.matcher.savings(core[1:], learnt), others)
-        total, price = self.net(saved)
-        return int(np.sum(saved > price)) if total > _SHAPE_PRICE * self.price else 0
+        total, cost = self.best_total(saved)
+        return int(np.sum(saved > cost)) if total > _SHAPE_COST * self.cost else 0
 
     def ranked(self, core: Starts, around: Starts) -> tuple[Starts, Floats]:
         """The best free matches of the core's mean, none overlapping another by half, and their savings."""
-        starts, fits = self.matcher.nearby_peaks(self.shapes(core).mean(0), np.append(core, around))
+        starts, correlations = self.matcher.nearby_peaks(self.shapes(core).mean(0), np.append(core, around))
         free = self.is_free(starts)
-        starts = np.sort(starts[free][np.argsort(-fits[free], kind="stable")[:_CANDIDATES]])
+        starts = np.sort(starts[free][np.argsort(-correlations[free], kind="stable")[:_CANDIDATES]])
         saved = self.savings(core, starts)[0]
         starts, saved = starts[saved > 0], saved[saved > 0]
         best = best_first(
@@ -83,45 +90,46 @@ class _Search:
     def grow(self, seed: int, neighbor: int) -> tuple[Starts | None, Starts]:
         """Return the core whose mean is the family's shape, if one is found; and the windows most like the seed."""
         core, alike = np.array([seed]), np.array([seed, neighbor])
-        for turn in range(4):
+        for iteration in range(_MOST_ROUNDS):
             starts, saved = self.ranked(core, alike[:2])
             if len(starts) < 2:
                 return None, alike
-            alike = alike if turn else np.append(alike, starts[saved > saved[1] / 2])
-            options = {size: self.savings(starts[:size], starts)[0] for size in np.minimum(_CORES, len(starts))}
-            size = max(options, key=lambda size: self.net(options[size])[0])
-            if self.net(options[size])[0] <= 0:
+            if iteration == 0:
+                alike = np.append(alike, starts[saved > saved[1] / 2])
+            options = {size: self.savings(starts[:size], starts)[0] for size in np.minimum(_CORE_SIZES, len(starts))}
+            size = max(options, key=lambda size: self.best_total(options[size])[0])
+            if self.best_total(options[size])[0] <= 0:
                 return None, alike
-            least = max(self.price - np.log2(len(starts)), _FIRM * np.median(options[size][: max(size, _FEW)]))
+            least = max(self.cost - np.log2(len(starts)), _STRONG * np.median(options[size][: max(size, _FEW)]))
             members = (options[size] > least) | (np.arange(len(starts)) < size)
-            shift = self.aligner.best_shift(starts[members][: max(32, 2**20 // self.m)])
+            shift = self.aligner.best_shift(starts[members][: max(_LEAST_ALIGNED, _MOST_GATHERED // self.m)])
             core = starts[:size] + shift
             core = core[(core >= 0) & (core < self.matcher.count)]
             core = core[self.matcher.valid[core] & self.is_free(core)]
             if len(core) < 2:
                 return None, alike
-            if turn and abs(shift) <= self.m // 16:
+            if iteration > 0 and abs(shift) <= self.m // 16:
                 break
         return core, alike
 
     def admit(self, core: Starts) -> _Family | None:
         shape = self.shapes(core).mean(0)
-        starts, saved, bonuses = self.matcher.matches(shape, self.matcher.mean_roughness(core))
-        saved, own = self.without_own(core, starts, saved)
+        starts, saved, by_roughness = self.matcher.matches(shape, self.matcher.mean_roughness(core))
+        saved, own = self.leave_one_out(core, starts, saved)
         new = np.flatnonzero((saved > 0) & self.is_free(starts))
-        new = new[best_first(starts[new], (saved + bonuses)[new], self.half)]
-        proven = self.proven(core, saved[new[~own[new]]])
-        if not proven:
+        new = new[best_first(starts[new], (saved + by_roughness)[new], self.half)]
+        by_shape = self.shape_members(core, saved[new[~own[new]]])
+        if not by_shape:
             return None
         # Roughness by itself makes no family and no member, and that of a few members is partly chance.
-        trust = proven / (proven + _FEW)
-        total = np.where(saved > 0, saved + trust * bonuses, -np.inf)
-        price = self.net(total[new])[1]
-        members = new[total[new] > price]
+        shrinkage = by_shape / (by_shape + _FEW)
+        total = np.where(saved > 0, saved + shrinkage * by_roughness, -np.inf)
+        cost = self.best_total(total[new])[1]
+        members = new[total[new] > cost]
         if len(members) < 2:
             return None
-        self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= _FIRM * np.median(saved[members])]])
-        return _Family(shape, starts[total > price], total[total > price] - price)
+        self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= _STRONG * np.median(saved[members])]])
+        return _Family(shape, starts[total > cost], total[total > cost] - cost)
 
     def seeds(self) -> tuple[Starts, Floats]:
         """The lowest profile value of each half window, and what its neighbour saves on it."""
@@ -129,7 +137,7 @@ class _Search:
         distance = np.where(profile.neighbor >= 0, profile.distance, np.inf)
         cells = np.pad(distance, (0, -len(distance) % self.half), constant_values=np.inf).reshape(-1, self.half)
         seeds = (cells.argmin(1) + self.half * np.arange(len(cells)))[np.isfinite(cells.min(1))]
-        parts = np.array_split(seeds, 1 + len(seeds) * self.m // 2**20)
+        parts = np.array_split(seeds, 1 + len(seeds) * self.m // _MOST_GATHERED)
         saved = tasks.on_driver(lambda part: self.matcher.savings(part, self.shapes(profile.neighbor[part])), parts)
         return seeds, np.concatenate(saved)
 
@@ -137,24 +145,24 @@ class _Search:
         neighbor, (seeds, saved) = self.profile.neighbor, self.seeds()
         seeds = seeds[np.argsort(-saved, kind="stable")[: np.count_nonzero(saved > 0)]]
         found: list[_Family] = []
-        in_vain = 0
+        failures = 0
         for _ in range(_MOST_SEEDS):
-            if not len(seeds) or in_vain == _PATIENCE or len(found) == MOST_FAMILIES:
+            if not len(seeds) or failures == _MOST_FAILURES or len(found) == MOST_FAMILIES:
                 break
             pair = np.array([seeds[0], neighbor[seeds[0]]])
             core, alike = self.grow(*pair)
             family = None if core is None else self.admit(core)
-            in_vain = 0 if family else in_vain + 1
-            spent = near(seeds, np.sort(pair), self.m)
+            failures = 0 if family else failures + 1
+            tried = near(seeds, np.sort(pair), self.m)
             if family:
                 found.append(family)
-                spent |= near(seeds, self.claimed, 0.85 * self.m) | ~self.is_free(neighbor[seeds])
+                tried |= near(seeds, self.claimed, _SEED_DISTANCE * self.m) | ~self.is_free(neighbor[seeds])
             else:
-                spent |= near(seeds, np.sort(alike), self.half)
-            seeds = seeds[~spent]
+                tried |= near(seeds, np.sort(alike), self.half)
+            seeds = seeds[~tried]
         return found
 
-    def settle(self, families: list[_Family]) -> tuple[Starts, Starts, Floats]:
+    def assign(self, families: list[_Family]) -> tuple[Starts, Starts, Floats]:
         """Share the series out among the families. Return the picks' starts, families and gains."""
         m, gap = self.m, self.m - self.m // 10
         starts = np.concatenate([family.starts for family in families])
@@ -163,35 +171,29 @@ class _Search:
         order = np.argsort(starts, kind="stable")
         starts, labels, gains = starts[order], labels[order], gains[order]
         taken = best_set(starts, gains, gap)
-        # Events may come faster than the window: one that overlaps more is paid only for its new samples.
+        # Events may come faster than the window: one that overlaps more saves only on its new samples.
         edges = np.concatenate([[-m], starts[taken], [self.matcher.count + m]])
         after = np.searchsorted(edges, starts)
         spans = np.column_stack([edges[after - 1] + m - starts, edges[after] - starts]).clip(0, m)
         extra = np.flatnonzero(spans[:, 1] - spans[:, 0] >= max(self.half, 4))
         for label, family in enumerate(families):
             own = extra[labels[extra] == label]
-            gains[own] = np.minimum(
-                gains[own], self.matcher.savings(starts[own], family.shape, spans[own]) - self.price
-            )
+            gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], family.shape, spans[own]) - self.cost)
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
         return starts[taken], labels[taken], gains[taken]
 
-    def lasting(self, starts: Starts, labels: Starts, gains: Floats, count: int) -> np.ndarray:
-        """The families that still pay, and are more than the quiet flank of a stronger one's members."""
+    def worth_keeping(self, starts: Starts, labels: Starts, gains: Floats, count: int) -> np.ndarray:
+        """The families that still save bits, and are more than the low flank of a stronger one's members."""
         order = np.argsort(starts)
-        starts, labels, gains, norms = (
-            starts[order],
-            labels[order],
-            gains[order],
-            self.profile.windows.norm[starts[order]],
-        )
+        starts, labels, gains = starts[order], labels[order], gains[order]
+        norms = self.profile.windows.norm[starts]
         flank = np.zeros(len(starts), bool)
         for own, other in (slice(1, None), slice(-1)), (slice(-1), slice(1, None)):
-            beside = (np.abs(starts[own] - starts[other]) < 1.25 * self.m) & (labels[own] != labels[other])
-            flank[own] |= beside & (gains[other] > 2.5 * gains[own]) & (norms[other] > norms[own])
+            beside = (np.abs(starts[own] - starts[other]) < _FLANK_DISTANCE * self.m) & (labels[own] != labels[other])
+            flank[own] |= beside & (gains[other] > _FLANK_GAIN * gains[own]) & (norms[other] > norms[own])
         sizes, flanks, totals = (np.bincount(labels, weights, count) for weights in (None, flank, gains))
-        return (sizes >= 2) & (flanks < 0.75 * sizes) & (totals > self.price)
+        return (sizes >= 2) & (flanks < _MOST_FLANKS * sizes) & (totals > self.cost)
 
 
 def select_families(profile: Profile) -> Picks:
@@ -199,13 +201,15 @@ def select_families(profile: Profile) -> Picks:
     families = search.families() if search else []
     starts, labels, gains = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     while search and families:
-        starts, labels, gains = search.settle(families)
-        lasting = search.lasting(starts, labels, gains, len(families))
-        if lasting.all():
+        starts, labels, gains = search.assign(families)
+        kept = search.worth_keeping(starts, labels, gains, len(families))
+        if kept.all():
             break
-        families = [family for family, lasts in zip(families, lasting, strict=True) if lasts]
+        families = [family for family, keep in zip(families, kept, strict=True) if keep]
         starts, labels, gains = starts[:0], labels[:0], gains[:0]
     order = np.lexsort((starts, -gains, labels))
     first = np.diff(labels[order], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.
-    return Picks(starts[order], np.where(first, HYPOTHESIS, COMPRESSIBLE), labels[order], gains[order] * ~first)
+    return Picks(
+        starts[order], np.where(first, HYPOTHESIS, COMPRESSIBLE), labels[order], np.where(first, 0.0, gains[order])
+    )

@@ -9,12 +9,13 @@ from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
 from daskmds.variables import dataset, variable
 
-_SMALL = 300
+_MOST_DENSE = 300  # rows or columns, up to which a full decomposition is as quick
+_LEAST_VARIANCE = 1e-20  # below it, the shapes differ by rounding alone
 
 
 def _leading(rows: Floats, count: int) -> Floats:
     """The leading right singular vectors, as columns."""
-    if min(rows.shape) <= max(_SMALL, 4 * count):
+    if min(rows.shape) <= max(_MOST_DENSE, 4 * count):
         if len(rows) < rows.shape[1]:
             return np.linalg.svd(rows, full_matrices=False)[2][:count].T
         return np.linalg.eigh(rows.T @ rows)[1][:, ::-1][:, :count]
@@ -37,7 +38,7 @@ def _positions(shapes: Floats, components: int) -> Floats:
 def _placed(salient: xr.Dataset, positions: Floats) -> xr.Dataset:
     shapes = salient["shape"].values
     total = shapes.var(0).sum() * len(shapes) if len(shapes) else 0.0
-    share = (positions**2).sum(0) / total if total > 1e-20 else np.zeros(positions.shape[1])
+    share = (positions**2).sum(0) / total if total > _LEAST_VARIANCE else np.zeros(positions.shape[1])
     return (
         salient.drop_dims("component", errors="ignore")
         .assign(
@@ -77,15 +78,15 @@ def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
     return _placed(salient, _positions(salient["shape"].values, whole_number("components", components, 1, 1000)))
 
 
-def aligned(atlas: xr.Dataset, old_starts: Starts, old_positions: Floats) -> xr.Dataset:
+def aligned(embedded: xr.Dataset, old_starts: Starts, old_positions: Floats) -> xr.Dataset:
     """Turn or mirror the map so that the picks it shares with an older one stay where they were."""
-    starts, positions = atlas["start"].values, atlas["position"].values
+    starts, positions = embedded["start"].values, embedded["position"].values
     if not len(old_starts) or old_positions.shape[1] != positions.shape[1]:
-        return atlas
+        return embedded
     order = np.argsort(old_starts)
     nearest = order[np.searchsorted((old_starts[order][1:] + old_starts[order][:-1]) / 2, starts)]
-    shared = np.abs(old_starts[nearest] - starts) <= atlas.attrs["window"] // 2
+    shared = np.abs(old_starts[nearest] - starts) <= embedded.attrs["window"] // 2
     if shared.sum() <= positions.shape[1]:
-        return atlas
+        return embedded
     left, _, right = np.linalg.svd((positions[shared] - positions[shared].mean(0)).T @ old_positions[nearest[shared]])
-    return _placed(atlas, positions @ left @ right)
+    return _placed(embedded, positions @ left @ right)

@@ -31,13 +31,14 @@ def best_set(starts: Starts, merits: Floats, gap: int) -> Starts:
 
 
 @inner
-def _schedule(clear: Starts, merits: Floats, best: Floats, taken: np.ndarray) -> None:
+def _schedule(compatible: Starts, merits: Floats, best: Floats, taken: np.ndarray) -> None:
+    """Weighted interval scheduling. The first `compatible[k]` windows end before window k."""
     for k in range(len(merits)):
-        best[k + 1] = max(best[k], best[clear[k]] + merits[k])
+        best[k + 1] = max(best[k], best[compatible[k]] + merits[k])
     k = len(merits)
     while k:
         taken[k - 1] = best[k] > best[k - 1]
-        k = clear[k - 1] if taken[k - 1] else k - 1
+        k = compatible[k - 1] if taken[k - 1] else k - 1
 
 
 def near(starts: Starts, others: Starts, gap: float) -> np.ndarray:

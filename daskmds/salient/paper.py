@@ -28,8 +28,8 @@ def _extremes(profile: Profile) -> tuple[float, float]:
 
 
 @inner
-def _candidates(order: Starts, following: Starts, hidden: NDArray[np.bool_], reach: int, out: Starts) -> int:
-    """Table II. `following` links the live windows by distance, from its last entry; hidden ones are unlinked."""
+def _candidates(order: Starts, following: Starts, hidden: NDArray[np.bool_], exclusion: int, out: Starts) -> int:
+    """Table II. `following` links the remaining windows by distance, from its last entry; hidden ones are unlinked."""
     count, before = 0, len(order)
     while count < len(out) and following[before] < len(order):
         rank = following[before]
@@ -39,7 +39,7 @@ def _candidates(order: Starts, following: Starts, hidden: NDArray[np.bool_], rea
             continue
         before, apart = rank, True
         for k in range(count - 1, -1, -1):
-            if abs(start - out[k]) <= reach:
+            if abs(start - out[k]) <= exclusion:
                 apart = False
                 break
         if apart:
@@ -81,7 +81,7 @@ class _Candidate:
         self.as_hypothesis = int(np.count_nonzero(symbols != neighbor))
         self.as_compressible, self.hypothesis, self.seen = len(symbols) + 1, -1, 0
 
-    def catch_up(self, hypotheses: _Windows) -> None:
+    def update(self, hypotheses: _Windows) -> None:
         if self.seen < hypotheses.count:
             counts = hypotheses.mismatches(self.symbols, self.seen)
             best = int(counts.argmin())
@@ -92,10 +92,10 @@ class _Candidate:
 
 def select_paper(profile: Profile, bits: int, candidates: int) -> Picks:
     m, total = profile.m, len(profile.distance)
-    live = np.flatnonzero(profile.neighbor >= 0)
-    order = live[np.argsort(profile.distance[live], kind="stable")]
+    matched = np.flatnonzero(profile.neighbor >= 0)
+    order = matched[np.argsort(profile.distance[matched], kind="stable")]
     following, hidden = np.roll(np.arange(len(order) + 1), -1), np.zeros(total, bool)
-    low, high = _extremes(profile) if len(live) else (0.0, 1.0)
+    low, high = _extremes(profile) if len(matched) else (0.0, 1.0)
     plain_cost, mismatch_cost = m * bits, np.log2(m) + bits
 
     def discretised(*starts: int) -> Symbols:
@@ -103,40 +103,40 @@ def select_paper(profile: Profile, bits: int, candidates: int) -> Picks:
         return np.floor(levels + 0.5).clip(0, 2**bits - 1).astype(np.uint16)
 
     hypotheses, compressibles = _Windows(m), _Windows(m)
-    misses, family = np.empty((2, total // (m // 2 + 1) + 1), np.int64)  # of compressibles
+    mismatches, family = np.empty((2, total // (m // 2 + 1) + 1), np.int64)  # of compressibles
     known: dict[int, _Candidate] = {}
     picked: list[tuple[int, int, float]] = []
-    found, to_beat = np.empty(candidates, np.int64), float(total * plain_cost)
+    found, best_cost = np.empty(candidates, np.int64), float(total * plain_cost)
 
     def bit_cost(count: int) -> float:
-        coded = misses[:count].sum() * mismatch_cost + count * np.log2(hypotheses.count)
+        coded = mismatches[:count].sum() * mismatch_cost + count * np.log2(hypotheses.count)
         return float(coded + (total - count) * plain_cost)
 
     while starts := found[: _candidates(order, following, hidden, m // 2, found)].tolist():
         known = {s: known.get(s) or _Candidate(*discretised(s, profile.neighbor[s])) for s in starts}
         for candidate in known.values():
-            candidate.catch_up(hypotheses)
+            candidate.update(hypotheses)
         # Table III: the saving falls with the mismatches, and the first of equals wins.
         start = min(starts, key=lambda s: min(known[s].as_hypothesis, known[s].as_compressible))
         best, count = known[start], compressibles.count
         hidden[max(0, start - m // 2) : start + m // 2 + 1] = True
         if best.as_hypothesis <= best.as_compressible:
             counts = compressibles.mismatches(best.symbols)
-            family[:count][counts < misses[:count]] = hypotheses.count
-            np.minimum(misses[:count], counts, out=misses[:count])
+            family[:count][counts < mismatches[:count]] = hypotheses.count
+            np.minimum(mismatches[:count], counts, out=mismatches[:count])
             hypotheses.add(best.symbols)
             picked.append((start, HYPOTHESIS, bit_cost(count)))
         else:
-            misses[count], family[count] = best.as_compressible, best.hypothesis
-            if bit_cost(count + 1) > to_beat:
+            mismatches[count], family[count] = best.as_compressible, best.hypothesis
+            if bit_cost(count + 1) > best_cost:
                 break
-            to_beat = bit_cost(count + 1)
+            best_cost = bit_cost(count + 1)
             compressibles.add(best.symbols)
-            picked.append((start, COMPRESSIBLE, to_beat))
+            picked.append((start, COMPRESSIBLE, best_cost))
 
     table = np.array(picked).reshape(-1, 3)
     role, count = table[:, 1].astype(np.int64), compressibles.count
     families, saved = np.cumsum(role == HYPOTHESIS) - 1, np.zeros(len(role))
     families[role == COMPRESSIBLE] = family[:count]
-    saved[role == COMPRESSIBLE] = plain_cost - misses[:count] * mismatch_cost - np.log2(max(hypotheses.count, 1))
+    saved[role == COMPRESSIBLE] = plain_cost - mismatches[:count] * mismatch_cost - np.log2(max(hypotheses.count, 1))
     return Picks(table[:, 0].astype(np.int64), role, families, saved, table[:, 2])
