@@ -12,6 +12,8 @@ from oracles import assert_exact, z_normalised
 
 import daskmds as dm
 from daskmds.profile import job, kernel
+from daskmds.profile.approximate import approximate_matches
+from daskmds.profile.matches import neighbors
 from daskmds.variables import meanings
 
 HARD = hard_series()
@@ -151,8 +153,17 @@ def test_an_approximate_profile_has_true_distances_and_seeds_the_exact_one(name,
     others = rough["neighbor"].values[found]
     assert (abs(others - found) > m / 4).all()
     np.testing.assert_allclose(rough["distance"][found], np.linalg.norm(z[found] - z[others], axis=1), atol=1e-8)
+    seeds = []
+
+    def seed(windows, rules, keys):
+        approximate_matches(windows, rules, keys)
+        seeds.append(neighbors(keys))
+
+    monkeypatch.setattr(job, "approximate_matches", seed)
     monkeypatch.setattr(job, "_WORTH_SEEDING", 0)
+    monkeypatch.setattr(job, "_LEAST_SEEDED_WINDOW", 0)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), exact)
+    np.testing.assert_array_equal(seeds, [rough["neighbor"].values[: len(z)]])
 
 
 def test_an_exact_run_goes_on_from_an_approximate_one(tmp_path):
