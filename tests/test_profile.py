@@ -90,13 +90,29 @@ def test_ties_go_to_the_nearest_then_the_earlier():
     assert profile["distance"].max() == 0
 
 
-def test_agrees_with_stumpy(shared, python, tmp_path):
-    ecg = np.load(shared / "data/ecg/mitdb_106.npz")["x"][:700].astype(float)
-    np.save(tmp_path / "x.npy", ecg)
+def assert_agrees_with_stumpy(series, m, python, folder):
+    np.save(folder / "x.npy", series)
     # Interpreted, it answers in less time than it takes to compile.
-    script = "import sys, numpy, stumpy; print(*stumpy.stump(numpy.load(sys.argv[1]), 100).P_)"
-    theirs = np.array(python("-c", script, tmp_path / "x.npy", NUMBA_DISABLE_JIT="1").split(), float)
-    np.testing.assert_allclose(dm.matrix_profile(ecg, 100)["distance"][:601], theirs, atol=1e-6)
+    script = f"""
+import sys, numpy, stumpy
+numpy.save(sys.argv[2], stumpy.stump(numpy.load(sys.argv[1]), {m})[:, :2].astype(float))
+"""
+    python("-c", script, folder / "x.npy", folder / "profile.npy", NUMBA_DISABLE_JIT="1")
+    distance, neighbor = np.load(folder / "profile.npy").T
+    ours = dm.matrix_profile(series, m).isel(sample=slice(len(distance)))
+    np.testing.assert_allclose(ours["distance"].fillna(np.inf), distance, atol=1e-6)
+    np.testing.assert_array_equal(ours["neighbor"], neighbor)
+
+
+def test_agrees_with_stumpy(python, tmp_path):
+    # The smooth end's nearest windows lie at the edge of the exclusion zone, which a window of 30 rounds up.
+    series = np.r_[with_values(walk(400), [90, 250], [np.nan, np.inf]), np.linspace(1, 3, 80) ** 5]
+    assert_agrees_with_stumpy(series, 30, python, tmp_path)
+
+
+def test_agrees_with_stumpy_on_an_ecg(shared, python, tmp_path):
+    ecg = np.load(shared / "data/ecg/mitdb_106.npz")["x"][:700].astype(float)
+    assert_agrees_with_stumpy(ecg, 100, python, tmp_path)
 
 
 def test_every_kind_of_array_gives_the_same():
