@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from hard_series import walk
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 import daskmds as dm
 from daskmds import simulate
@@ -23,6 +23,26 @@ def test_equals_classical_mds(shape):
     placed = dm.embed(xr.Dataset({"shape": (("subsequence", "lag"), shapes)}), 3)
     np.testing.assert_allclose(abs(placed["position"]), abs(vectors * np.sqrt(abs(values)))[:, :-4:-1], atol=1e-7)
     np.testing.assert_allclose(placed["variance_share"], values[:-4:-1] / values.sum())
+
+
+def test_the_map_does_not_turn_when_the_series_grows(tmp_path):
+    # The third shape is rare at first and then common, which turns the principal axes.
+    rng = np.random.default_rng(0)
+    kinds = np.r_[rng.permutation(np.repeat([0, 1, 2], [10, 10, 4])), [2] * 16]
+    sequences = rng.normal(size=(3, 80))[kinds] + 0.1 * rng.normal(size=(40, 80))
+    series = np.column_stack([sequences, np.full(40, np.nan)]).ravel()  # gaps leave the picks no room to shift
+    old = dm.salient_map(series[: 24 * 81], 80, tmp_path).sortby("start")
+    grown, afresh = (dm.salient_map(series, 80, store).sortby("start") for store in (tmp_path, None))
+
+    def movement(new):
+        """Of the old picks about their own centre, as a share of their spread."""
+        np.testing.assert_array_equal(new["start"][:24], old["start"])
+        before, after = old["position"].values, new["position"].values[:24]
+        return np.linalg.norm(after - after.mean(0) - before) / np.linalg.norm(before)
+
+    assert movement(afresh) > 1
+    assert movement(grown) < 0.01
+    np.testing.assert_allclose(pdist(grown["position"]), pdist(afresh["position"]), atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["paper", "families"])
