@@ -1,6 +1,7 @@
-"""Slow, obvious twins of the series algorithms."""
+"""Slow, obvious twins of the algorithms."""
 
 import math
+from itertools import combinations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -74,3 +75,70 @@ def paper_selection(profile, bits, candidates):
             to_beat = cost
         picks.append((start, is_hypothesis, cost))
     return picks
+
+
+def saving(window, shape, floor):
+    """The bits that a shape saves on a z-normalised window, by the formula of docs/selection.md."""
+
+    def slope(y, x):
+        return x @ y / (x @ x)
+
+    def as_walk(x):
+        return np.abs(np.diff(x)).mean()
+
+    def as_ar1(x):
+        residuals = x[1:] - min(slope(x[1:], x[:-1]), 1) * x[:-1]
+        return np.abs(residuals - residuals.mean()).mean()
+
+    def at_one_resolution(x, t):
+        by_levels = x - max(slope(x[:-1], t[:-1]), 0) * t
+        by_steps = x - max(slope(np.diff(x), np.diff(t)), 0) * t
+        without = min(as_walk(x), as_ar1(x))
+        with_shape = min(as_walk(by_levels), as_ar1(by_levels), as_walk(by_steps))
+        return max(len(x) - 4, 1) * math.log2((without + floor) / (with_shape + floor))
+
+    def averaged(x, factor):
+        return x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
+
+    factors = [1] + [2**k for k in range(1, 20) if len(window) // 2**k >= 16]
+    best = max(at_one_resolution(averaged(window, factor), averaged(shape, factor)) for factor in factors)
+    x, t = window[:-1], shape[:-1]
+    spikes = (x @ x) ** 2 / (x**4).sum()  # their number, if they are equally high
+    if abs(slope(window[1:], x)) < 0.3 and spikes < len(window) / 4:
+        return min(best, (spikes * slope(x, t) * slope(t, x) - 1) * math.log2(len(window)))
+    return best
+
+
+def change_test(before, after):
+    """The test of docs/streams.md on two lists of blocks of records, over every choice of the later blocks.
+
+    Return the p-value and the item that stands out most.
+    """
+    blocks = [*before, *after]
+    records, rows = np.concatenate(blocks), np.array([len(block) for block in blocks])
+    items = np.flatnonzero(records.std(0) > 0)
+    choices = [list(later) for later in combinations(range(len(blocks)), len(after))]  # the last is as observed
+    share = len(before) * len(after) / len(blocks)
+    least_variance = (0.01 * share) ** 2 * rows.mean()
+
+    def z_squared(scores, added_variance):
+        sums = np.array([scores[later].sum() for later in choices])
+        return (sums - sums.mean()) ** 2 / (sums.var() + added_variance)
+
+    def of_pair(a, b):
+        x, y = ((records[:, k] - records[:, k].mean()) / records[:, k].std() for k in (a, b))
+        influence = x * y - np.mean(x * y) * (x**2 + y**2) / 2  # of each record on the correlation
+        totals = np.array([part.sum() for part in np.split(influence, rows.cumsum()[:-1])])
+        return z_squared(totals / np.sqrt(rows), least_variance)
+
+    def of_prevalence(item):
+        angles = np.arcsin(np.sqrt([block[:, item].mean() for block in blocks]))
+        return z_squared((angles - np.average(angles, weights=rows)) * np.sqrt(rows), least_variance + share / 4)
+
+    pairs = np.array([[of_pair(a, b) for b in items if b != a] for a in items])
+    statistics = np.array([pairs.sum(1), [of_prevalence(item) for item in items], pairs.max(1)])
+    maxima = statistics.max(1).round(3)
+    ranks = np.array([[np.sum(row >= value) for value in row] for row in maxima]).T
+    extremity = [(min(three), math.prod(three)) for three in ranks.tolist()]
+    p_value = np.mean([other <= extremity[-1] for other in extremity])
+    return p_value, items[statistics[ranks[-1].argmin(), :, -1].argmax()]
