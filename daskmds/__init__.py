@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from daskmds.errors import InputError, StoreBusyError
 
 if TYPE_CHECKING:
+    from daskmds.history.lazy import read_records as read_records
+    from daskmds.history.series import read_series as read_series
     from daskmds.profile.dataset import matrix_profile as matrix_profile
-    from daskmds.read.records import read_records as read_records
-    from daskmds.read.series import read_series as read_series
     from daskmds.salient.atlas import salient_map as salient_map
     from daskmds.salient.mds import embed as embed
     from daskmds.salient.selection import select_salient as select_salient
@@ -22,12 +22,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `daskmds --help` loads none of the scientific stack.
 _HOMES = {
-    "read_series": "read.series",
+    "read_series": "history.series",
     "matrix_profile": "profile.dataset",
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",
-    "read_records": "read.records",
+    "read_records": "history.lazy",
     "burt_tables": "stream.tables",
     "monitor": "stream.monitor",
     "open_result": "store.results",

@@ -1,7 +1,7 @@
 """The errors that users are meant to read, and the checks and wording that they share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 
@@ -25,15 +25,32 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
     raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
 
 
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     shown = [repr(str(name)[:60]) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
 def redacted(text: object) -> str:
-    """The text without the passwords and signed queries of any URL in it."""
-    without_login = re.sub(r"(?<=://)[^/\s:@]*:[^\s@]*@", "", str(text))
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", without_login)
+    """The text without the login, query and fragment of any URL in it."""
+    # A password may hold a slash, but digits before one are a port. Azure's container@account is no login.
+    text = re.sub(r"(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@(?:[^/\s]*@)?", "", str(text))
+    text = re.sub(r"(?<!abfs)(?<!abfss)(?<!az)://[^/\s]*@", "://", text)
+    text = re.sub(r"(https?://[^\s?#]*)[?#][^\s'\"]*", r"\1", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)  # elsewhere, a lone ? is a wildcard
+
+
+def refuse_changed(stored: Mapping[str, object], given: Mapping[str, object], holder: str) -> None:
+    """Refuse options other than those that a store was run with."""
+    for name, value in given.items():
+        if stored.get(name, value) != value:
+            raise InputError(
+                f"The store holds {holder} with {name}={stored[name]!r}, not {value!r}. "
+                "Set revise to change that, which keeps the history, or name another store."
+            )
 
 
 def refuse_unknown(keys: Iterable[str], known: Sequence[str], table: str) -> None:

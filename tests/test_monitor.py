@@ -6,7 +6,7 @@ import xarray as xr
 
 import daskmds as dm
 from daskmds.simulate import swapped_items, two_groups
-from daskmds.stream import ledger
+from daskmds.history import parts
 from daskmds.variables import meanings
 from daskmds.view import captions
 
@@ -151,7 +151,7 @@ def test_the_fit_takes_the_most_frequent_items():
 def test_partitions_order_and_memory_make_no_difference(monkeypatch, workers):
     table = swapped_items(144).assign(time=pd.date_range("2024", periods=9 * 144, freq="10min"))
     expected = dm.monitor(table, "1D", 2)
-    monkeypatch.setattr(ledger, "MEMORY", 3000)
+    monkeypatch.setattr(parts, "MEMORY", 3000)
     shuffled = table.sample(frac=1, random_state=0).reset_index(drop=True)
     xr.testing.assert_identical(dm.monitor(dd.from_pandas(shuffled, 5), "1D", 2), expected)
 

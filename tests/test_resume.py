@@ -12,9 +12,10 @@ import xarray as xr
 from faults import Crash, Faulty
 
 import daskmds as dm
+from daskmds import storage
 from daskmds.profile import tiles
 from daskmds.simulate import swapped_items
-from daskmds.store import checkpoints, claim, objects
+from daskmds.store import checkpoints, claim
 from daskmds.store.writer import writing
 
 TIES = (np.arange(900) % 50) ** 2 // 100
@@ -64,7 +65,7 @@ def test_a_crash_at_any_write_loses_nothing_and_shows_no_mixture(job, appending,
 
 
 def test_storage_errors_that_pass_are_ridden_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(objects, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(storage, "PAUSES", (0, 0, 0))
     xr.testing.assert_equal(dm.salient_map(TIES, 40, Faulty(tmp_path, flaky=True)), dm.salient_map(TIES, 40))
 
 

@@ -1,6 +1,9 @@
 """The commands: their names, their help, and what they print."""
 
+import io
 import json
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +15,13 @@ from daskmds.cli import exits, options
 
 class _Group(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        with exits.statuses():
-            return super().invoke(context)
+        for stream in sys.stdout, sys.stderr:  # a name that the terminal cannot spell must not fail a job
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        # What a command leaves on the stack ends with the whole job, and learns whether that failed.
+        with exits.statuses(), ExitStack() as context.obj:
+            status = super().invoke(context)
+        context.exit(status)
 
 
 @click.group(cls=_Group, epilog=exits.HELP, context_settings={"help_option_names": ["-h", "--help"]})
@@ -28,15 +36,12 @@ def _do(job: str, as_json: bool = False, **given: Any) -> int:
     given = {name: value for name, value in given.items() if value is not None and value not in ((), {})}
     if given.pop("no_time", False):
         given["time"] = False
-    with clusters.joined(given.pop("scheduler", None)):
+    if job == "monitor":
+        given["job"] = click.get_current_context().obj
+    with clusters.joined(given.pop("scheduler", None), given.pop("worker_timeout", None)):
         summary = getattr(jobs, job)(**given)
     click.echo(json.dumps(summary.facts, indent=1, allow_nan=False) if as_json else "\n".join(summary.lines))
     return summary.status
-
-
-@main.result_callback()
-def _exit(status: int) -> None:
-    raise click.exceptions.Exit(status)
 
 
 @main.command()
@@ -52,7 +57,7 @@ def demo(**given: Any) -> int:
 def profile(**given: Any) -> int:
     """Compute the matrix profile of a series.
 
-    INPUT is files, folders, globs or URLs.
+    INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
     """
     return _do("profile", **given)
 
@@ -64,7 +69,7 @@ def profile(**given: Any) -> int:
 def salient_map(**given: Any) -> int:
     """Find the recurring patterns of a series, and map them.
 
-    INPUT is files, folders, globs or URLs.
+    INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
     """
     return _do("salient_map", **given)
 
@@ -76,7 +81,7 @@ def salient_map(**given: Any) -> int:
 def monitor(**given: Any) -> int:
     """Watch binary records frame by frame, and name what changes.
 
-    INPUT is files, folders, globs or URLs.
+    INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
     """
     return _do("monitor", **given)
 
@@ -98,8 +103,19 @@ def report(**given: Any) -> int:
 @click.argument("store")
 @options.as_json
 def status(**given: Any) -> int:
-    """Show what a store holds, and how far a running job is."""
+    """Show a store's results and files, and how far a running job is."""
     return _do("status", **given)
+
+
+@main.command()
+@click.argument("store")
+@click.option("--file", multiple=True, metavar="NAME", help="A file, as status lists it or by the end of its path.")
+@click.option("--before", metavar="TIME", help="All rows before this time, such as 2024-03-01, in the store's zone.")
+@options.flag("--dry-run", "Only say what would go.")
+@options.flag("--yes", "On a terminal, do not ask first.")
+def forget(**given: Any) -> int:
+    """Drop a file, or all before a time, from a store's history."""
+    return _do("forget", **given)
 
 
 @main.command()

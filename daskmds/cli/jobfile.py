@@ -50,8 +50,14 @@ def run(path: Path, commands: dict[str, click.Command]) -> int:
     for name in filter(tables.__contains__, commands):
         table = ({"store": store} if name == "report" and store else {}) | tables[name]
         store = table.get("store")
+        if name != "report" and not table.keys() & {"input", "store"}:
+            raise InputError(f"[{name}] of {path.name} needs INPUT, as the key input.")
         try:
-            steps.append(commands[name].make_context(name, _words(name, commands[name], table)))
+            steps.append(
+                commands[name].make_context(
+                    name, _words(name, commands[name], table), obj=click.get_current_context().obj
+                )
+            )
         except click.UsageError as error:
             raise InputError(f"In [{name}] of {path.name}: {error.format_message()}") from None
     with chdir(path.parent), clusters.started(tables["cluster"]) if "cluster" in tables else nullcontext():

@@ -1,63 +1,113 @@
 """What each command does: wiring from options to the library's calls."""
 
 import inspect
-import json
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+import click
 
 import daskmds as dm
 from daskmds.cli import summaries
 from daskmds.cli.summaries import Summary
 from daskmds.errors import InputError, redacted
+from daskmds.history import forget as forgetting
+from daskmds.history.held import History
+from daskmds.history.manifest import KINDS
+from daskmds.read.files import File, expand
+from daskmds.read.options import checked
 from daskmds.store.claim import running
-from daskmds.store.objects import Objects
+from daskmds.store.objects import Objects, existing
 from daskmds.store.results import attributes, shown_in
 from daskmds.store.writer import PROGRESS, writing
 
+_FLAGS = ("revise", "allow_gaps", "skip_broken")
 
-def _split(reader: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The reader's options, and the analysis's. Both get `revise`."""
-    names = inspect.signature(reader).parameters
-    reading = {name: value for name, value in given.items() if name in names}
-    return reading, {name: value for name, value in given.items() if name not in names or name == "revise"}
+
+def _split(call: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that this call takes, and the others."""
+    own = {name: value for name, value in given.items() if name in inspect.signature(call).parameters}
+    return own, {name: value for name, value in given.items() if name not in own}
+
+
+def _files(input: Sequence[str], store: str | None) -> list[File]:
+    if not input and not store:
+        raise InputError("Give INPUT: files, folders, globs or URLs.")
+    return expand(list(input))
 
 
 def _of_series(
-    analysis: Callable[..., Summary], input: Sequence[str], store: str | None = None, **given: Any
+    analysis: Any, summary: Any, input: Sequence[str] = (), store: str | None = None, **given: Any
 ) -> Summary:
-    dry_run = given.pop("dry_run", False)
-    reading, rest = _split(dm.read_series, given)
-    with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
-        series = dm.read_series(list(input), store=store, **reading)
-        if not dry_run:
-            return analysis(series, store=writer, **rest)
+    from daskmds.history.series import from_files
     from daskmds.profile.estimate import estimate
 
-    return summaries.of_estimate(estimate(series, store, **_split(estimate, rest)[0]))
+    dry_run, flags = given.pop("dry_run", False), {name: given.pop(name, False) for name in _FLAGS}
+    reading, rest = _split(dm.read_series, given)
+    rest |= {"revise": flags["revise"], "allow_gaps": flags["allow_gaps"]}
+    with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
+        series = from_files(writer or existing(store), _files(input, store), checked(reading), **flags)[0]
+        if dry_run:
+            found = summaries.of_estimate(estimate(series, **_split(estimate, rest)[0]))
+        else:
+            found = summary(analysis(series, store=writer, **rest))
+        return summaries.with_input(series.history, found)
 
 
 def profile(**given: Any) -> Summary:
-    return _of_series(lambda *args, **options: summaries.of_profile(dm.matrix_profile(*args, **options)), **given)
+    return _of_series(dm.matrix_profile, summaries.of_profile, **given)
 
 
 def salient_map(**given: Any) -> Summary:
-    return _of_series(lambda *args, **options: summaries.of_map(dm.salient_map(*args, **options)), **given)
+    return _of_series(dm.salient_map, summaries.of_map, **given)
+
+
+def monitor(
+    job: ExitStack, input: Sequence[str] = (), store: str | None = None, fail_on_change: bool = False, **given: Any
+) -> Summary:
+    from daskmds.history.lazy import RecordFiles
+    from daskmds.history.records import as_records
+    from daskmds.read.batches import Roles
+    from daskmds.stream.alarms import news
+    from daskmds.stream.frames import Framing
+
+    revise, allow_gaps, skip_broken = (given.pop(name, False) for name in _FLAGS)
+    reading, rest = _split(dm.read_records, given)
+    allow_gaps |= not Framing.asked(given.get("frame"), given.get("by")).span
+    writer = job.enter_context(writing(store))  # alarms count as delivered when the whole job has ended
+    files = RecordFiles(_files(input, store), checked(reading), {}, skip_broken)
+    records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_gaps=allow_gaps)
+    result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
+    return summaries.with_input(records.history, summaries.of_stream(result, *news(writer, result), fail_on_change))
+
+
+def _histories(store: Objects | None, name: str) -> list[History]:
+    if store is None or store.root() is None:
+        raise InputError(f"There is no store at {redacted(name)}. Check the path.")
+    return [history for kind in KINDS if (history := History(store, kind)).manifest.files]
 
 
 def status(store: str) -> Summary:
     objects = Objects(store)
-    if objects.root() is None:
-        raise InputError(f"There is no store at {objects.name}. Check the path.")
-    saved = objects.get(PROGRESS)
-    return summaries.of_status(attributes(objects), running(objects), json.loads(saved)["done"] if saved else None)
+    histories, saved = _histories(objects, store), objects.get_json(PROGRESS) or {}
+    return summaries.of_status(attributes(objects), running(objects), saved.get("done"), histories)
 
 
-def monitor(input: Sequence[str], store: str | None = None, fail_on_change: bool = False, **given: Any) -> Summary:
-    reading, rest = _split(dm.read_records, given)
-    with writing(store) as writer:
-        records = dm.read_records(list(input), store=store, **reading)
-        return summaries.of_stream(dm.monitor(records, store=writer, by=given.get("by"), **rest), fail_on_change)
+def forget(
+    store: str, file: Sequence[str] = (), before: str | None = None, dry_run: bool = False, yes: bool = False
+) -> Summary:
+    if not file and before is None:
+        raise InputError("Say what is to go, as --file NAME or --before TIME.")
+    with writing(None if dry_run else store) as writer:
+        histories = _histories(writer or existing(store), store)
+        click.echo("\n".join(summaries.of_losses(forgetting.drop(histories, list(file), before))))
+        if writer is None or (sys.stdin and sys.stdin.isatty() and not yes and not click.confirm("Forget them?")):
+            return Summary(["Nothing was changed."], {})
+        forgetting.commit(histories, writer)
+    again = " A file that is still in the job's input is then taken in again." if file else ""
+    return Summary([f"Forgotten. Run the job again for new results.{again}"], {})
 
 
 def report(
@@ -73,6 +123,7 @@ def report(
 
 def demo(out: str) -> Summary:
     from daskmds import simulate
+    from daskmds.stream.alarms import news
 
     store = str(Path(out, "fridge.zarr"))
     fridge = simulate.fridge_year()[::2]
@@ -81,5 +132,9 @@ def demo(out: str) -> Summary:
     lines += report(store, [str(Path(out, f"fridge.{kind}")) for kind in ("png", "html")], "season").lines
     store = str(Path(out, "stream.zarr"))
     result = dm.monitor(simulate.swapped_items(), 500, 1, store=store, revise=True)
-    lines += ["", "A simulated binary stream, in which items change groups:", *summaries.of_stream(result).lines]
+    lines += [
+        "",
+        "A simulated binary stream, in which items change groups:",
+        *summaries.of_stream(result, *news(None, result)).lines,
+    ]
     return Summary(lines + report(store, [str(Path(out, f"stream.{kind}")) for kind in ("png", "html")]).lines, {})

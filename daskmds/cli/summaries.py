@@ -6,8 +6,10 @@ import numpy as np
 import xarray as xr
 
 from daskmds.cli.exits import CHANGED, UNTESTED
-from daskmds.durations import about
-from daskmds.errors import listing
+from daskmds.durations import about, stamp
+from daskmds.errors import counted, listing
+from daskmds.history.held import History
+from daskmds.history.manifest import Entry, span
 from daskmds.variables import meanings
 from daskmds.view import captions
 
@@ -24,11 +26,52 @@ def _reading(result: xr.Dataset, samples: int) -> list[str]:
     if "step" in facts:
         zone = "" if facts["timezone"] == "none" else " UTC"
         grid = f"{samples:,} steps of {facts['step']}, from {facts['first_time']} to {facts['last_time']}{zone}"
+    merged = f"{facts['rows_repeated']:,} repeated and counted once, {facts['rows_averaged']:,} averaged on one stamp"
     held = f"{facts['samples_held']:,} held (max_gap {facts['max_gap']}), " if facts.get("samples_held") else ""
     return [
         f"Read {facts['rows_read']:,} rows into {grid}.",
+        f"Rows: {merged}.",
         f"Samples: {held}{facts['samples_missing']:,} missing. Windows lost to gaps: {facts['windows_lost']:.1%}.",
     ] + ["The profile is approximate. Run again without --approximate to make it exact."] * facts["approximate"]
+
+
+def _set_aside(history: History) -> list[str]:
+    return [f"Set aside until it is mended: {fault}" for fault in history.manifest.set_aside.values()]
+
+
+def with_input(history: History, summary: Summary) -> Summary:
+    """Put first what the run did with its input."""
+    counts, taken = history.counts, history.taken
+    names = f" ({listing((name.rpartition('/')[2] for name in taken), 5)})" if taken else ""
+    lines = [f"Files: {len(taken):,} taken{names}, {counts['files unchanged']:,} unchanged."]
+    lines += [f"Without rows: {listing(history.empty, 5)}."] if history.empty else []
+    rows = {
+        "rows gained": "gained by the history",
+        "rows replaced": "changed or dropped by revise",
+        "rows forgotten": "set aside, as before the time that was forgotten",
+        "rows repeated": "in all repeated and counted once",
+    }
+    if done := [f"{counts[key]:,} {what}" for key, what in rows.items() if counts[key]]:
+        lines[0] += f" Rows: {', '.join(done)}."
+    facts: dict[str, Any] = {key.replace(" ", "_"): counts[key] for key in ("files unchanged", *rows)}
+    facts |= {"files_taken": taken, "files_empty": history.empty, "files_set_aside": history.manifest.set_aside}
+    return Summary([*lines, *_set_aside(history), *summary.lines], facts | summary.facts, summary.status)
+
+
+def _file(entry: Entry) -> dict[str, Any]:
+    first, last = map(stamp, ends) if (ends := span(entry.parts)) else (None, None)
+    return {"name": entry.name, "rows": entry.rows, "first": first, "last": last}
+
+
+def _file_line(entry: Entry) -> str:
+    file, zone = _file(entry), "" if entry.about["zone"] == "none" else " UTC"
+    times = f", {file['first']} to {file['last']}{zone}" if file["first"] else ""
+    return f"{entry.name}: {counted(entry.rows, 'row')}{times}" if entry.parts else f"{entry.name}: no rows of its own"
+
+
+def of_losses(losses: list[tuple[Entry, int]]) -> list[str]:
+    lines = [f"  {'all' if rows == entry.rows else f'{rows:,}'} of {_file_line(entry)}" for entry, rows in losses]
+    return [f"To go: {counted(sum(rows for _, rows in losses), 'row')} of {counted(len(losses), 'file')}.", *lines]
 
 
 def of_profile(profile: xr.Dataset) -> Summary:
@@ -54,9 +97,9 @@ def of_map(atlas: xr.Dataset) -> Summary:
     return Summary([*_reading(atlas, atlas.attrs["samples"]), captions.picked(atlas)], facts)
 
 
-def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
+def of_stream(result: xr.Dataset, new: Any, unreported: Any, fail_on_change: bool = False) -> Summary:
     names, states, items = captions.frame_names(result), meanings(result["status"]), result["item"].values
-    new, onset, moved = result.encoding["processed"], result["onset"].values, result["moved"].values
+    onset, moved = result["onset"].values, result["moved"].values
     rows, p_values = result["rows"].values.tolist(), result["p_value"].values.tolist()
     sentences = captions.findings(result).groupby("frame")["sentence"].agg(list)
     frames = [
@@ -65,9 +108,7 @@ def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
         | {"onset": bool(onset[k]), "items": items[moved[k]].tolist(), "findings": sentences.get(k, [])}
         for k, name in enumerate(names)
     ]
-    lines = [captions.watched(result)] + [f"Processed in this run: {captions.counted(new.sum(), 'frame')}."] * (
-        not new.all()
-    )
+    lines = [captions.watched(result)] + [f"Processed in this run: {counted(new.sum(), 'frame')}."] * (not new.all())
     for k in np.flatnonzero(moved.any(1) | (states == "too little data")):
         what = "a change begins" if onset[k] else "still changed" if moved[k].any() else "too little data to test"
         lines.append(
@@ -78,7 +119,7 @@ def of_stream(result: xr.Dataset, fail_on_change: bool = False) -> Summary:
         if len(aside := [*items[fitted == kind], *(result["left_out"].values if kind == "rare" else ())]):
             lines.append(f"Left out of the fit, as {why} in the reference: {listing(aside, 6)}.")
     status = 0
-    if (new & onset & ~result.encoding["alarmed"]).any():
+    if unreported.any():
         status = CHANGED
     elif new.any() and ("too little data" in states[new] or "tested" not in states[new]):
         status = UNTESTED
@@ -90,13 +131,15 @@ def of_estimate(facts: dict[str, Any]) -> Summary:
         f"{facts['samples']:,} samples, windows of {facts['window']:,}.",
         f"Tiles left: {facts['tiles']:,}, with {facts['pairs']:.2g} pairs of windows.",
         f"Memory: {facts['driver_bytes'] / 1e9:.2g} GB on the driver, {facts['thread_bytes'] / 1e6:.0f} MB a thread.",
-        f"Estimated time: {about(facts['seconds'])} on {captions.counted(facts['threads'], 'thread')} like these.",
+        f"Estimated time: {about(facts['seconds'])} on {counted(facts['threads'], 'thread')} like these.",
     ]
     return Summary(lines, facts)
 
 
-def of_status(groups: dict[str, dict[str, Any]], claim: dict[str, Any] | None, saved: float | None) -> Summary:
-    facts: dict[str, Any] = {"groups": groups, "running": None, "done": saved}
+def of_status(
+    groups: dict[str, dict[str, Any]], claim: dict[str, Any] | None, saved: float | None, histories: list[History]
+) -> Summary:
+    facts: dict[str, Any] = {"groups": groups, "running": None, "done": saved, "files": [], "files_set_aside": {}}
     lines = []
     for name, attrs in groups.items():
         shown = [
@@ -104,10 +147,21 @@ def of_status(groups: dict[str, dict[str, Any]], claim: dict[str, Any] | None, s
         ]
         lines.append(", ".join([f"{name}: {attrs['state']}", *shown]))
     if claim:
-        facts["running"] = {"pid": claim["pid"], "host": claim["host"].split()[0]}
+        facts["running"] = {"pid": claim["pid"], "host": claim["host"]}
         facts |= claim["progress"]
         left = f": {facts['done']:.1%} done, {about(facts['seconds_left'])} left" if claim["progress"] else ""
         lines.append(f"Running as process {claim['pid']} on {facts['running']['host']}{left}.")
     elif saved is not None or any(attrs["state"] != "finished" for attrs in groups.values()) or not groups:
         lines.append(f"A job stopped{f' at {saved:.1%}' if saved else ''}. Run the same command again to finish it.")
+    for history in histories:
+        manifest = history.manifest
+        limit = (
+            ""
+            if manifest.forgotten_before is None
+            else f", with all before {stamp(manifest.forgotten_before)} forgotten"
+        )
+        entries = list(manifest.files.values()) if manifest.forgotten_before is None else manifest.held()
+        lines += [f"Files of {history.kind}{limit}:", *(f"  {_file_line(e)}" for e in entries), *_set_aside(history)]
+        facts["files"] += [_file(entry) | {"of": history.kind} for entry in entries]
+        facts["files_set_aside"] |= manifest.set_aside
     return Summary(lines, facts)

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from daskmds.durations import Length
+from daskmds.history.series import as_series
 from daskmds.profile.distances import distances
 from daskmds.profile.job import Job, complete, prepare
 from daskmds.profile.matches import neighbors
 from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STATUS_MEANINGS
-from daskmds.read.arrays import as_readings
 from daskmds.store.objects import Location
 from daskmds.store.results import current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
@@ -47,9 +47,9 @@ def matrix_profile(
         For a first look: search a coarser series, then refine. Distances are true, but neighbours may not be the
         nearest. A later exact call on the same store starts from them.
     revise : bool
-        Let readings or parameters that contradict the store's replace them.
+        Let the input change stored readings, and the options differ from the store's.
     allow_gaps : bool
-        Go on even if gaps in the readings void most windows.
+        Go on even if gaps in the readings void most windows, or some stamps lie years from the others.
     progress : bool, optional
         Show progress on stderr. By default only on a terminal or in a notebook.
 
@@ -66,14 +66,12 @@ def matrix_profile(
     >>> int(dm.matrix_profile(series, 50)["neighbor"][100])
     700
     """
-    readings = as_readings(series)
     with writing(store) as writer:
-        job = prepare(readings, writer, window, exclusion, noise_floor, revise, allow_gaps)
+        job = prepare(as_series(writer, series, revise, allow_gaps), window, exclusion, noise_floor, revise, allow_gaps)
         complete(job, writer, progress, approximate)
-        array = job.series.to_array()
-        array.attrs["approximate"] = int(job.search.todo.any())
-        carried = job.series.carried.values()
-        name = fingerprint(job.series.values, *carried, job.series.first, job.rules, array.attrs) if writer else ""
+        array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))
+        carried = [coord.values for name, coord in array.coords.items() if name not in array.dims]
+        name = fingerprint(array.values, *carried, list(array.coords), job.rules, array.attrs) if writer else ""
         profile = current(writer, "profile", name)
         if profile is None:
             profile = _assemble(job, array)

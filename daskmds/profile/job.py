@@ -2,53 +2,55 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from daskmds import durations
-from daskmds.errors import InputError, whole_number
+from daskmds.errors import InputError, refuse_changed, whole_number
+from daskmds.history.series import Series
+from daskmds.profile import resume
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.matches import MOST_SAMPLES
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search, plan
 from daskmds.profile.tiles import Rules, run_tiles
-from daskmds.profile.windows import MISSING, OK, Floats, Windows, describe, rescaled
+from daskmds.profile.windows import MISSING, OK, Windows, describe, rescaled
 from daskmds.progress import progress_bar
-from daskmds.read.grid import Gridded, mend_for_gaps, to_grid
-from daskmds.read.readings import Readings, extended, from_work, to_work
+from daskmds.read.grid import mend_for_gaps, step_of
 from daskmds.store.checkpoints import Checkpoints
-from daskmds.store.objects import Objects
-from daskmds.store.results import announce, fingerprint
-from daskmds.store.writer import Work, Writer, load_work
+from daskmds.store.results import announce, attributes, withdraw
+from daskmds.store.writer import Writer
 
 LEAST_WINDOW = 4
 _WORTH_SEEDING = 5e9  # pairs
+_LEAST_SEEDED_WINDOW = 128
 
 
 @dataclass
 class Job:
-    series: Gridded
+    series: Series
     rules: Rules
     windows: Windows
     search: Search
-    name: str  # of this series, these rules and this plan
-    stored: bool  # whether the store already has it
+    resumed: bool  # whether the search is the store's own, of this very series
 
 
 def _rules(
-    series: Gridded, window: durations.Length | None, exclusion: durations.Length | None, noise_floor: float
+    series: xr.DataArray, window: durations.Length | None, exclusion: durations.Length | None, noise_floor: float
 ) -> Rules:
+    step = step_of(series)
+
     def samples(name: str, length: durations.Length) -> int:
         if durations.is_count(length):
             return durations.count(name, length, 0)
         span = durations.nanoseconds(name, length)
-        if series.step is None:
+        if step is None:
             raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
-        return round(span / series.step)
+        return round(span / step)
 
     if window is None:
-        raise InputError(f"Give a window. {suggestion(series.values, series.step)}")
+        raise InputError(f"Give a window. {suggestion(series.values, step)}")
     m, n = samples("window", window), len(series.values)
     if m < LEAST_WINDOW:
         raise InputError(
@@ -70,80 +72,61 @@ def _rules(
     return Rules(m, apart, float(noise_floor))
 
 
-def _check_gaps(readings: Readings, series: Gridded, windows: Windows, m: int, allow_gaps: bool) -> None:
-    whole, present = np.count_nonzero(windows.status != MISSING), np.count_nonzero(np.isfinite(series.values))
+def _check_gaps(series: Series, windows: Windows, m: int, allow_gaps: bool) -> None:
+    whole, present = np.count_nonzero(windows.status != MISSING), np.count_nonzero(np.isfinite(series.array.values))
     if not present:
         raise InputError("All of the series is missing (NaN or infinite). Check the column and the `missing` codes.")
     # One long outage is not counted: it loses no window that had readings to lose.
     if not whole or (series.has_holes and not allow_gaps and whole < (present - m + 1) / 2):
         raise InputError(
-            f"Missing samples void {1 - whole / len(windows.status):.0%} of the windows. {mend_for_gaps(readings, m)}"
+            f"Missing samples void {1 - whole / len(windows.status):.0%} of the windows. "
+            + mend_for_gaps(series.array, m)
             + (" To go on as it is, set allow_gaps." if whole else "")
         )
 
 
-def _stored_search(store: Objects, start: Work) -> Search:
-    later = load_work(store, "matches")
-    source = later if later and later.facts["name"] == start.facts["name"] else start
-    return Search(source.arrays["keys"], start.arrays["edges"], source.arrays["todo"])
-
-
 def prepare(
-    readings: Readings,
-    store: Objects | None,
+    series: Series,
     window: durations.Length | None = None,
     exclusion: durations.Length | None = None,
     noise_floor: float = 0,
     revise: bool = False,
     allow_gaps: bool = False,
 ) -> Job:
-    """Check the input against the store and plan what is left. Nothing is written."""
-    start = load_work(store, "series") if store else None
-    known = from_work(start) if start else None
-    if known:
-        readings = extended(known, readings, revise)
-    series = to_grid(readings)
-    readings = series.readings
-    rules = _rules(series, window, exclusion, noise_floor)
-    values, factor = rescaled(series.values)
-    windows = describe(values, rules.window, rules.noise_floor * factor)
-    _check_gaps(readings, series, windows, rules.window, allow_gaps)
-    earlier: tuple[Floats, Search] | None = None
-    if store and start:
-        different = [name for name, value in rules._asdict().items() if value != start.facts["rules"][name]]
-        if different and not revise:
-            raise InputError(
-                f"{store.name} holds a profile with {different[0]}={start.facts['rules'][different[0]]}, not "
-                f"{getattr(rules, different[0])}. Name another store, or set revise to replace it."
-            )
-        if not different:
-            earlier = start.arrays["grid"], _stored_search(store, start)
-            if np.array_equal(earlier[0], series.values, equal_nan=True):
-                return Job(series, rules, windows, earlier[1], start.facts["name"], readings is known)
-    search = plan(series.values, windows.status == OK, rules.window, earlier)
-    name = fingerprint(series.values, rules, search.edges, search.todo) if store else ""
-    return Job(series, rules, windows, search, name, False)
+    """Check the options against the store and plan what is left. Nothing is written."""
+    history, values = series.history, series.array.values
+    rules = _rules(series.array, window, exclusion, noise_floor)
+    scaled, factor = rescaled(values)
+    windows = describe(scaled, rules.window, rules.noise_floor * factor)
+    _check_gaps(series, windows, rules.window, allow_gaps)
+    stored, step = history.manifest.settings, series.array.attrs.get("step")
+    if not revise and stored.get("step", step) == step:  # on another step, a duration is another count
+        refuse_changed(stored, rules._asdict(), "a profile")
+    history.manifest.settings = rules._asdict() | {"step": step}
+    history.revised |= any(history.manifest.settings[name] != value for name, value in stored.items())
+    earlier = resume.load(history.store, rules)
+    if earlier and np.array_equal(earlier[0], values, equal_nan=True):
+        return Job(series, rules, windows, earlier[1], resumed=True)
+    return Job(series, rules, windows, plan(values, windows.status == OK, rules.window, earlier), resumed=False)
 
 
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
-    """Compute the tiles that are left or, if `approximate`, only make a first guess at them."""
-    search, pairs = job.search, job.search.pairs()
+    """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
+    search, pairs, values = job.search, job.search.pairs(), job.series.array.values
+    if writer and job.series.history.revised and "salient" in attributes(writer):
+        withdraw(writer, "salient", remove=True)
+    job.series.history.commit(writer)
     left = pairs[search.todo].sum()
-    rules = job.rules._replace(noise_floor=job.rules.noise_floor * rescaled(job.series.values)[1])
+    rules = job.rules._replace(noise_floor=job.rules.noise_floor * rescaled(values)[1])
     # Good matches from the start spare the tiles many that are soon beaten.
-    if left and (
-        approximate or (not job.stored and left > max(pairs.sum() / 2, _WORTH_SEEDING) and rules.window >= 128)
-    ):
+    is_long = left > max(pairs.sum() / 2, _WORTH_SEEDING) and rules.window >= _LEAST_SEEDED_WINDOW
+    if left and (approximate or (is_long and not job.resumed)):
         approximate_matches(job.windows, rules, search.keys)
+    save = resume.saver(values, job.rules, search, has_series=job.resumed)
     if writer:
-        if not job.stored:
-            work = to_work(job.series.readings)
-            facts: dict[str, Any] = {**work.facts, "name": job.name, "rules": job.rules._asdict()}
-            writer.save_work("series", Work(facts, {**work.arrays, "grid": job.series.values, **vars(search)}))
         announce(writer, "profile")
-
-    def save(writer: Writer) -> None:
-        writer.save_work("matches", Work({"name": job.name}, {"keys": search.keys, "todo": search.todo}))
+        if not job.resumed:
+            save(writer)
 
     def merged(i: int, j: int) -> None:
         advance(pairs[i, j])

@@ -1,6 +1,5 @@
 """Readings from arrays that are already in memory or in Dask."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,12 @@ import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.read.cells import look
+from daskmds.read.contents import Content
 from daskmds.read.files import is_paths
 from daskmds.read.numbers import Floats
-from daskmds.read.readings import Readings, tidy
+from daskmds.read.readings import Readings
 from daskmds.read.zones import NO_ZONE
-
-SOURCE = "daskmds_source"  # in a DataArray's encoding: its Dask name as it was read, and its readings
+from daskmds.variables import variable_name
 
 
 def _floats(data: Any) -> Floats:
@@ -33,15 +32,6 @@ def _floats(data: Any) -> Floats:
     return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
 
 
-def _untouched(series: xr.DataArray) -> Readings | None:
-    """The readings behind what `read_series` returned, if neither its values nor its coordinates were changed."""
-    name, coords, readings = series.encoding.get(SOURCE, (None, None, None))
-    if name is None or getattr(series.data, "name", None) != name or not series.coords.equals(coords):
-        return None
-    units = [series.attrs.get("units"), *readings.units[1:]]
-    return readings if units == readings.units else replace(readings, units=units)
-
-
 def _as_clock(index: Any) -> Any:
     """Times in any other type become a DatetimeIndex: taken as mere labels, they would hide the gaps."""
     if isinstance(index, pd.PeriodIndex):
@@ -54,13 +44,11 @@ def _as_clock(index: Any) -> Any:
         raise InputError(f"The series' index holds times such as {index[0]!r}. Convert it with to_datetime.") from None
 
 
-def as_readings(series: Any) -> Readings:
+def array_content(series: Any) -> Content:
     if is_paths(series) and not (isinstance(series, list | tuple) and len(series) > 3):
         raise InputError("The series must be numeric, not text. To read files, pass read_series(path).")
     if isinstance(series, xr.Dataset) or (hasattr(type(series), "columns") and getattr(series, "ndim", 2) == 2):
         raise InputError("The series must be 1-D, not a table. Pass one column of it.")
-    if isinstance(series, xr.DataArray) and (readings := _untouched(series)):
-        return readings
     if hasattr(series, "npartitions") and hasattr(series, "index"):
         series = series.compute()
     values = [_floats(series.data if isinstance(series, xr.DataArray) else series)]
@@ -76,21 +64,24 @@ def as_readings(series: Any) -> Readings:
         for name, coord in along.items():
             if name not in series.dims and coord.dtype.kind in "biuf":
                 values.append(_floats(coord.data))
-                names.append(str(name))
+                label = str(coord.attrs.get("long_name", name))
+                names.append(label if variable_name(label) == name else str(name))
                 units.append(coord.attrs.get("units"))
     if not len(values[0]):
         raise InputError("The series is too short: it is empty. Give more data.")
     units = [None if unit is None else str(unit) for unit in units]
     table = np.stack(values)
     table[np.isinf(table)] = np.nan
-    index = _as_clock(index)
-    if not isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return Readings(None, table, names, units, rows=table.shape[1])
-    if index.hasnans:
-        raise InputError("Some time stamps of the series are missing (NaT). Drop those rows.")
-    zone = str(index.tz) if getattr(index, "tz", None) else zone
-    try:
-        times = index.as_unit("ns").asi8.copy()
-    except ValueError as error:
-        raise InputError(f"A time stamp of the series is out of range: {error}. Mend it.") from None
-    return Readings(*tidy(times, table, zone == NO_ZONE), names, units, zone, rows=len(times))
+    index, times = _as_clock(index), None
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        if index.hasnans:
+            raise InputError("Some time stamps of the series are missing (NaT). Drop those rows.")
+        zone = str(index.tz) if getattr(index, "tz", None) else zone
+        try:
+            times = (index if index.unit == "ns" else index.as_unit("ns")).asi8
+        except ValueError as error:
+            raise InputError(f"A time stamp of the series is out of range: {error}. Mend it.") from None
+    kind = {"a clock": times is not None, "carried columns": len(names) - 1, "the unit": units[0]}
+    return Content(
+        "an array", None, Readings(times, table).pieces(), kind, {"names": names, "units": units, "zone": zone}
+    )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from daskmds.errors import InputError
 from daskmds.read import text
 from daskmds.read.files import File
+from daskmds.read.tables import Cells
 
 
 @dataclass
@@ -30,10 +32,10 @@ class Baskets:
     def parts(self) -> list[range | None]:
         return text.spans(self.file, self.encoding)
 
-    def read(self, part: range | None) -> pa.ChunkedArray:
-        kind = pa.list_(pa.string())
-        blocks = text.blocks(self.file, self.encoding, self.skip, part)
-        return pa.chunked_array([pa.array(self._rows(text.as_text(self.file, b)), kind) for b in blocks], kind)
+    def read(self, part: range | None) -> Iterator[Cells]:
+        for block in text.blocks(self.file, self.encoding, self.skip, part):
+            if rows := self._rows(text.as_text(self.file, block)):
+                yield Cells({0: pa.array(rows, pa.list_(pa.string()))}, text.is_unended(block))
 
 
 def _lines_above(lines: list[str]) -> int:
@@ -49,8 +51,8 @@ def _lines_above(lines: list[str]) -> int:
     return count
 
 
-def open_baskets(file: File) -> Baskets:
-    head, encoding = text.decoded(file, text.head_of(file))
+def open_baskets(file: File) -> Baskets | None:
+    head, encoding = text.start_of(file)
     lines = head.splitlines(keepends=True)[:200]
     unquoted = [re.sub('".*?"', "", line) for line in lines]
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
@@ -61,4 +63,4 @@ def open_baskets(file: File) -> Baskets:
     baskets.sample = [
         [cell.strip() for cell in row if cell.strip()] for row in baskets._rows("".join(lines)[len(above) :])
     ]
-    return baskets
+    return baskets if baskets.sample else None

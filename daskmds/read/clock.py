@@ -1,11 +1,12 @@
 """From a clock's steps to a regular grid: its step, its phase, and how long a reading holds."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskmds.durations import DAY, HOUR, SECOND, rounded_up
 from daskmds.errors import InputError
 from daskmds.read.numbers import Floats
-from daskmds.read.readings import Grid
 from daskmds.read.stamps import Times
 from daskmds.read.zones import to_wall
 
@@ -15,6 +16,16 @@ _ROUND_STEPS = np.array(
     + [size * unit for unit in (SECOND, 60 * SECOND) for size in (*range(1, 11), 12, 15, 16, 20, 25, 30, 40, 45)]
     + [size * HOUR for size in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 )
+
+
+class Grid(NamedTuple):
+    """Step k takes the readings from `origin + k * step - lead` on. All in nanoseconds."""
+
+    origin: int
+    step: int
+    lead: int
+    max_gap: int
+    holds_over_nan: bool  # whether a value is held past a reading that says there is none
 
 
 def _usual_step(steps: Times) -> tuple[int, bool]:

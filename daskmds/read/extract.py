@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmds import tasks
-from daskmds.durations import DAY, HOUR, stamp
+from daskmds.durations import HOUR
 from daskmds.errors import InputError, listing
 from daskmds.read import columns, zones
 from daskmds.read.cells import look, plain
+from daskmds.read.contents import Broken, Content, Facts, checked, read_parts
 from daskmds.read.numbers import CellError, Floats, distinct, sole_unit, to_numbers
-from daskmds.read.readings import Readings, blank_out, tidy
+from daskmds.read.readings import Readings
 from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, Times, date_order, order_matters, plain_type, to_stamps
-from daskmds.read.tables import Table
+from daskmds.read.tables import Cells, Table
 
 _FOOTER = 3  # the last rows of a file may be totals
 
@@ -46,11 +46,14 @@ class Choice(NamedTuple):
 
 
 @dataclass
-class Piece:
+class _Parsed:
+    """Some rows, before their date order and zone are settled."""
+
     values: Floats
     stamps: Stamps | None
     shown: list[set[str]]  # what each value column showed of its spelling
-    labels: dict[str, set[str]] = field(default_factory=dict)  # of the columns that name meters
+    labels: dict[str, set[str]]  # of the columns that name meters
+    unended: bool
 
 
 @contextmanager
@@ -90,14 +93,14 @@ def _matches(cells: pa.Array, wanted: str) -> np.ndarray:
     return (exact if exact.any() else (words.str.casefold() == plain(wanted)).to_numpy(bool))[places]
 
 
-def rows_where(batch: dict[int, pa.Array], where: dict[int, str]) -> dict[int, pa.Array]:
+def rows_where(batch: Cells, where: dict[int, str]) -> Cells:
     if not where:
         return batch
     keep = pa.array(np.logical_and.reduce([_matches(batch[k], wanted) for k, wanted in where.items()]))
-    return {k: cells.filter(keep) for k, cells in batch.items()}
+    return Cells({k: cells.filter(keep) for k, cells in batch.items()}, batch.unended and keep[-1].as_py())
 
 
-def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict[str, Any]) -> Piece:
+def _parsed(table: Table, batch: Cells, choice: Choice, asked: dict[str, Any]) -> _Parsed:
     labels = {
         table.names[k]: set(pc.unique(batch[k])[:20].drop_null().to_pylist()) for k in (*choice.meters, *choice.where)
     }
@@ -106,9 +109,9 @@ def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict
         labels |= {table.names[k]: set(pc.unique(batch[k])[:20].drop_null().to_pylist()) for k in choice.meters}
     numbers, shown = zip(*(to_numbers(batch[k], asked.get("decimal")) for k in choice.values), strict=True)
     values = np.stack(numbers)
-    blank_out(values, asked.get("missing", []))
+    values[np.isinf(values)] = np.nan
     if not choice.time or not values.size:
-        return Piece(values, None, list(shown), labels)
+        return _Parsed(values, None, list(shown), labels, batch.unended)
     stamps = to_stamps([batch[k] for k in choice.time], table.names[choice.time[0]], asked.get("time_format"))
     timeless = next(iter(stamps.by_order.values())) == NO_TIME
     if timeless.any():
@@ -119,11 +122,11 @@ def _piece(table: Table, batch: dict[int, pa.Array], choice: Choice, asked: dict
                 raise CellError(cell, fault) if cell.strip() else CellError(batch[choice.values[0]][row], "has no time")
         kept = {id(times): times[~timeless] for times in stamps.by_order.values()}
         stamps = stamps._replace(by_order={order: kept[id(times)] for order, times in stamps.by_order.items()})
-        values = values[:, ~timeless]
-    return Piece(values, stamps, list(shown), labels)
+        values, batch.unended = values[:, ~timeless], batch.unended and not timeless[-1]
+    return _Parsed(values, stamps, list(shown), labels, batch.unended)
 
 
-def _read_part(table: Table, part: range | None, choice: Choice, asked: dict[str, Any]) -> list[Piece]:
+def _read_part(table: Table, part: range | None, choice: Choice, asked: dict[str, Any]) -> list[_Parsed]:
     with located(table):
         wanted = [*choice.values, *choice.time, *choice.where, *choice.meters]
         types = dict.fromkeys(wanted, pa.string())
@@ -131,50 +134,27 @@ def _read_part(table: Table, part: range | None, choice: Choice, asked: dict[str
         types |= {
             k: plain_type(table.sample(k)) for k in choice.time if len(choice.time) == 1 and "time_format" not in asked
         }
-        return [_piece(table, batch, choice, asked) for batch in table.read(part, wanted, types)]
+        return [_parsed(table, batch, choice, asked) for batch in table.read(part, wanted, types)]
 
 
-def _check_meters(first: Table, choice: Choice, pieces: list[Piece]) -> list[str]:
-    """Return the one meter's names."""
+def _labels(pieces: list[_Parsed], name: str) -> list[str]:
+    found = {str(label).strip() for piece in pieces for label in piece.labels.get(name, ())}
+    return sorted(label for label in found if label and plain(label) != plain(name))
 
-    def labels(name: str) -> list[str]:
-        found = {str(label).strip() for piece in pieces for label in piece.labels.get(name, ())}
-        return sorted(label for label in found if label and plain(label) != plain(name))
 
-    if choice.where and not any(piece.values.size for piece in pieces):
-        held = "; ".join(f"{first.names[k]!r} holds {listing(labels(first.names[k]))}" for k in choice.where)
-        raise InputError(f"No row matches where: {held}.")
-    for name in (first.names[k] for k in choice.meters):
-        if len(found := labels(name)) > 1:
+def _meter(table: Table, choice: Choice, pieces: list[_Parsed]) -> str | None:
+    labels = {table.names[k]: _labels(pieces, table.names[k]) for k in choice.meters}
+    for name, found in labels.items():
+        if len(found) > 1:
             raise InputError(
                 f"The table mixes several meters: column {name!r} holds {listing(found)}. "
                 f"Choose one with where, as in where={{{name!r}: {found[0]!r}}}."
             )
-    return [label for k in choice.meters for label in labels(first.names[k])]
-
-
-def _refuse_stray(times: Times, tables: list[Table], choice: Choice, asked: dict[str, Any], order: str) -> None:
-    """Name a few stamps that lie years from all the others, before a grid is made for the years between."""
-    if len(times) < 10 or int(times[-1]) - int(times[0]) < 360 * DAY:
-        return
-    few = max(1, min(len(times) // 100, 1000))
-    low, high = int(times[few]), int(times[-few - 1])
-    reach = max(360 * DAY - (high - low), 2 * (high - low))
-    stray = int(times[0]) if int(times[0]) < low - reach else int(times[-1]) if int(times[-1]) > high + reach else None
-    if stray is None:
-        return
-    place = stamp(stray)
-    for table in tables:
-        time = choice.moved(tables[0], table).time
-        for batch in table.read(None, time):
-            found = to_stamps([batch[k] for k in time], table.names[time[0]], asked.get("time_format")).by_order[order]
-            for row in np.flatnonzero((found > stray - DAY) & (found < stray + DAY))[:1]:
-                place = f"{stamp(stray)} on {table.where(*(batch[k][row] for k in time))}"
-    raise InputError(f"The time stamp {place} lies far from the others, which begin at {stamp(low)}. Mend it.")
+    return " ".join(label for found in labels.values() for label in found) or None
 
 
 def _file_times(stamps: list[Stamps], order: str, zone: str | None, after: int | None) -> Times:
-    times = np.concatenate([found.by_order[order] for found in stamps]) if stamps[1:] else stamps[0].by_order[order]
+    times = _whole([found.by_order[order] for found in stamps])
     if stamps[0].absolute:
         return times
     if zone:
@@ -186,67 +166,82 @@ def _file_times(stamps: list[Stamps], order: str, zone: str | None, after: int |
     return times
 
 
-def _joined(parts: list[Any]) -> Any:
-    """Along the last axis. On threads, since touching a year's worth of new memory takes as long as parsing."""
-    edges = np.cumsum([0, *(part.shape[-1] for part in parts)])
-    whole = np.empty((*parts[0].shape[:-1], edges[-1]), parts[0].dtype)
-
-    def copy(group: Any) -> None:
-        for k in group:
-            whole[..., edges[k] : edges[k + 1]] = parts[k]
-
-    tasks.on_driver(copy, np.array_split(range(len(parts)), 1 + edges[-1] // 2**22))
-    return whole
-
-
-def extract(tables: list[Table], asked: dict[str, Any], known: Readings | None) -> Readings:
-    first = tables[0]
-    choice = _choose(first, asked)
-    options = dict(asked)
-    if "decimal" not in options and any("," in _shown(first, k) for k in choice.values):
-        options["decimal"] = ","  # a file's first rows may settle what a later part cannot
-    parts = [(k, table, part) for k, table in enumerate(tables) for part in table.parts()]
-    results = tasks.gather(
-        tasks.task(_read_part, table, part, choice.moved(first, table), options) for _, table, part in parts
-    )
-    owned = [(k, piece) for (k, _, _), pieces in zip(parts, results, strict=True) for piece in pieces]
-    del results
-    meter = _check_meters(first, choice, [piece for _, piece in owned])
-    names = [first.names[k] if first.named else f"column {k}" for k in choice.values]
+def _content(table: Table, choice: Choice, parsed: list[_Parsed], asked: Facts, order: Any, after: Any) -> Content:
+    names = [table.names[k] if table.named else f"column {k}" for k in choice.values]
     units = [
-        sole_unit(set().union(*(piece.shown[k] for _, piece in owned)), name) or first.units.get(name) or _unit_in(name)
+        sole_unit(set().union(*(piece.shown[k] for piece in parsed)), name) or table.units.get(name) or _unit_in(name)
         for k, name in enumerate(names)
     ]
-    values = _joined([np.empty((len(names), 0)), *(piece.values for _, piece in owned)])
-    if not (known and values.size) and not np.isfinite(values[0]).any():
-        raise InputError(f"Column {names[0]!r} of {first.file.name} has no numeric readings: all are missing or text.")
-    rows = values.shape[1]
-    if not choice.time:
-        return Readings(None, values, names, units, asked=asked, rows=rows, from_files=True, meter=meter)
-    stamps = [(k, piece.stamps) for k, piece in owned if piece.stamps and piece.values.size]
-    del owned
-    pa.default_memory_pool().release_unused()
-    fits, matters = [set(found.by_order) for _, found in stamps], any(order_matters(found) for _, found in stamps)
-    order = date_order(fits, matters, asked.get("time_format"), known.date_order if known else None)
-    absolute = {found.absolute for _, found in stamps}
-    if len(absolute) > 1 and "timezone" not in asked:
+    meter, parsed = _meter(table, choice, parsed), [piece for piece in parsed if piece.values.size]
+    stamps = [piece.stamps for piece in parsed if piece.stamps]
+    absolute, zone, times = {found.absolute for found in stamps}, asked.get("timezone"), []
+    if len(absolute) > 1 and not zone:
         raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
-    zone = asked.get("timezone") or stamps[0][1].zone or ("UTC" if absolute == {True} else zones.NO_ZONE)
-    by_file = [[found for _, found in group] for _, group in groupby(stamps, lambda pair: (pair[0], pair[1].absolute))]
-    del stamps
-    after = int(known.times[-1]) if known and known.times is not None and first.file.name not in known.files else None
-    converted = []
-    for found in by_file:
-        converted.append(_file_times(found, order or DAY_FIRST, asked.get("timezone"), after))
-        after = int(max(converted[-1][0], converted[-1][-1])) if len(converted[-1]) else after
-    times = _joined(converted)
-    del by_file, converted
+    order = _date_order(stamps, asked, order) or DAY_FIRST
+    for _, group in groupby(stamps, lambda found: found.absolute):
+        times.append(_file_times(list(group), order, zone, after))
+    kind: Facts = {"a clock": bool(choice.time), "the column": plain(names[0]) if table.named else None}
+    kind |= {"carried columns": len(names) - 1, "the unit": units[0], "the meter": meter}
+    kind |= {"UTC offsets (see timezone)": None if zone or not stamps else stamps[0].absolute}
+    about = {"names": names, "units": units, "zone": zone or (stamps and stamps[0].zone) or zones.NO_ZONE}
+    about |= {"zone": "UTC"} if about["zone"] == zones.NO_ZONE and True in absolute else {}
+    pieces = []
+    if parsed:
+        values = _whole([piece.values for piece in parsed])
+        pieces = Readings(_whole(times) if times else None, values, parsed[-1].unended).pieces()
+    return Content(table.file.name, table.file.version, pieces, kind, about)
+
+
+def _whole(parts: list[Any]) -> Any:
+    return np.concatenate(parts, axis=-1) if parts[1:] else parts[0]
+
+
+def _date_order(stamps: list[Stamps], asked: Facts, known: str | None) -> str | None:
+    fits = [set(found.by_order) for found in stamps]
+    return date_order(fits, any(map(order_matters, stamps)), asked.get("time_format"), known)
+
+
+def extract(tables: list[Table], asked: Facts, found: Facts, ends: Facts, broken: Broken) -> list[Content]:
+    """Each table's readings. `found` is what earlier files settled, and gains what these do.
+
+    `ends` has, by name, the last time of the stored file before each, which places autumn's repeated hour.
+    """
+    choices: dict[str, Choice] = {}
+    for table in tables:
+        with broken.blaming(table.file.name, advise=bool(choices)):
+            if not choices:
+                first, model = table, _choose(table, asked)
+            choices[table.file.name] = model if table.names == first.names else model.moved(first, table)
+    if not choices:
+        return []
+    is_first = "column" not in found
+    found |= {"column": first.names[model.values[0]], "time": ",".join(first.names[k] for k in model.time)}
+    if found.get("decimal") == "," or any("," in _shown(first, k) for k in model.values):
+        asked = {"decimal": ","} | asked  # one file's first rows may settle what a later part cannot
+    tables = [table for table in tables if table.file.name in choices]
+    jobs = [(table, part, choices[table.file.name], asked) for table in tables for part in table.parts()]
+    parsed: dict[str, list[_Parsed]] = {name: [] for name in choices}
+    for (table, *_), result in zip(jobs, read_parts(_read_part, jobs), strict=True):
+        with broken.blaming(table.file.name):
+            parsed[table.file.name] += checked(result)
+    pieces = [piece for name, own in parsed.items() if name not in broken for piece in own]
+    if model.where and pieces and is_first and not any(piece.values.size for piece in pieces):
+        held = (f"{first.names[k]!r} holds {listing(_labels(pieces, first.names[k]))}" for k in model.where)
+        raise InputError(f"No row matches where: {'; '.join(held)}.")
+    if asked.get("decimal") == "," or any((piece.values[:, :1000] % 1 > 0).any() for piece in pieces):
+        found["decimal"] = asked.get("decimal", ".")
+    order = found.get("time_format") or _date_order([piece.stamps for piece in pieces if piece.stamps], asked, None)
+    found |= {"time_format": order} if order else {}
+    del pieces
+    contents, after = [], None
+    for table in (table for table in tables if table.file.name not in broken):
+        name = table.file.name
+        with broken.blaming(name):
+            contents.append(_content(table, choices[name], parsed.pop(name), asked, order, ends.get(name) or after))
+            for piece in contents[-1].pieces:
+                after = None if piece.times is None else int(max(piece.times[0], piece.times[-1]))
     pa.default_memory_pool().release_unused()
-    texts = [name for k, name in enumerate(first.names[:50]) if first.look(k) == "text" and k not in choice.where]
-    hint = f"Choose one meter's rows with where, by a column such as {listing(texts)}." if texts else ""
-    times, values = tidy(times, values, zone == zones.NO_ZONE, hint)
-    _refuse_stray(times, tables, choice, asked, order or DAY_FIRST)
-    return Readings(times, values, names, units, zone, asked, order, rows, from_files=True, meter=meter)
+    return contents
 
 
 def _shown(table: Table, column: int) -> set[str]:

@@ -1,11 +1,13 @@
 """From paths, globs, folders and URLs to a list of files."""
 
 import glob
+import gzip
 import os
 import re
 import socket
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from lzma import LZMAError
@@ -14,8 +16,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
+from daskmds import storage
 from daskmds.errors import InputError, redacted
-from daskmds.store.objects import filesystem, is_local, storage_errors
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -35,15 +37,22 @@ class File(NamedTuple):
     path: str
     name: str  # for messages and stores: without credentials
     size: int
-    version: str  # changes when the file does
+    version: str  # changes when the file does; empty where the storage does not say
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def has(self, version: str) -> bool:
+        """A version is some marks of the file, of which a store may have kept only the first."""
+        return bool(version) and f"{self.version} ".startswith(f"{version} ")
 
     @property
     def compression(self) -> str | None:
-        return infer_compression(self.path.lower())
+        return infer_compression(redacted(self.path).lower())
 
     @property
     def kind(self) -> str:
-        return _kind(self.path) or "text"
+        return _kind(redacted(self.path)) or "text"
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -55,7 +64,7 @@ class File(NamedTuple):
 def explained(file: File) -> Iterator[None]:
     """Turn a library's complaint about a file's content into an InputError."""
     try:
-        with storage_errors():
+        with storage.storage_errors():
             yield
     except InputError:
         raise
@@ -65,9 +74,9 @@ def explained(file: File) -> Iterator[None]:
             "the same path: put it on shared or object storage."
         ) from None
     except (OSError, EOFError, ValueError, zlib.error, LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
-        if isinstance(error, OSError) and not is_local(file.name) and not file.compression:
-            raise  # the storage's fault, not the file's: worth another try
-        if isinstance(error, ConnectionError | TimeoutError):
+        # Decompressors raise OSError too, but without a number.
+        of_content = not getattr(error, "errno", None) and (storage.is_local(file.name) or file.compression)
+        if isinstance(error, OSError) and not (of_content and type(error) in (OSError, gzip.BadGzipFile)):
             raise
         cause = redacted(error).splitlines()[0][:200] if str(error) else type(error).__name__
         raise InputError(
@@ -92,25 +101,33 @@ def _is_data(relative: str) -> bool:
     return _kind(relative) is not None and not aside
 
 
+def _data_files(fs: Any, path: str, info: storage.Info, top: str) -> Iterator[tuple[str, storage.Info]]:
+    if info["type"] != "directory" or _kind(path) == "zarr":
+        if path == top or _is_data(path[len(top) :]):
+            yield path, info
+    elif path == top or _is_data(f"{path[len(top) :]}/a.csv"):
+        for name, entry in storage.children(fs, path).items():
+            yield from _data_files(fs, name, entry, top)
+
+
 def _find(url: str) -> list[File]:
-    fs, path = filesystem(url)
-    if fs.exists(path):
-        found = {path: fs.info(path)}
+    fs, path = storage.filesystem(url)
+    if info := storage.info(fs, path):
+        matches = {path: info}
     else:
-        found = fs.glob(path, detail=True) if glob.has_magic(path) else {}
-    for folder in [name for name, info in found.items() if info["type"] == "directory" and _kind(name) != "zarr"]:
-        inside = fs.find(folder, detail=True)
-        del found[folder]
-        found |= {name: info for name, info in inside.items() if _is_data(name[len(folder.rstrip("/")) :])}
-    if not found:
-        raise InputError(f"No data file matches {redacted(url)}. Check the path; quote a glob to keep it whole.")
+        matches = storage.matching(fs, path) if glob.has_magic(redacted(path)) else {}
     files = []
-    for name, info in found.items():
-        info = fs.info(name) if is_local(url) else info  # a listing gives a link's size, not its target's
-        marks = [info.get(key) for key in ("size", "ETag", "etag", "mtime", "ino")]
+    for name, info in (found for top, match in matches.items() for found in _data_files(fs, top, match, top)):
+        info = fs.info(name) if info.get("islink") else info  # a listing describes the link, not its target
+        marks = [info.get(key) for key in ("size", "ETag", "etag", "mtime", "ino", "created")]
         version = " ".join(str(mark) for mark in marks if mark) if any(marks[1:]) and info["type"] == "file" else ""
-        shown = name if is_local(url) else redacted(fs.unstrip_protocol(name))
+        shown = name if storage.is_local(url) else redacted(fs.unstrip_protocol(name))
         files.append(File(fs, name, shown, info.get("size") or 0, version))
+    if not files:
+        raise InputError(
+            f"No data file matches {redacted(url)}. Check the path; quote a glob to keep it whole. "
+            "To run on what a store holds, give no input."
+        )
     return sorted(files, key=lambda file: natural(file.path))
 
 
@@ -121,8 +138,11 @@ def is_paths(source: object) -> bool:
 
 def expand(paths: Paths) -> list[File]:
     """Each pattern's files in natural order, none twice."""
-    if not is_paths(paths):
+    if not (is_paths(paths) or (isinstance(paths, list | tuple) and not paths)):
         raise InputError(f"Expected a path, a glob, a folder or a list of them, not {type(paths).__name__}.")
     urls = [paths] if isinstance(paths, str | os.PathLike) else paths
-    with storage_errors():
-        return list({file.name: file for url in urls for file in _find(os.fspath(url))}.values())
+    files, turns = [], Counter[str]()
+    for file in {(file.name, file.path): file for url in urls for file in _find(os.fspath(url))}.values():
+        turns[file.name] += 1  # URLs that differ only in their query have one name
+        files.append(file if turns[file.name] == 1 else file._replace(name=f"{file.name} ({turns[file.name]})"))
+    return files

@@ -11,7 +11,6 @@ from daskmds.read.cells import FALSE, TIMES, TRUE, look, plain
 from daskmds.read.switches import BIT
 from daskmds.read.tables import Column, Table
 
-FORMS = ("wide", "long", "baskets")
 _RECORD = re.compile(r"(record|transaction|order|basket|receipt|invoice|session)[\W_]?(id|no|number)?")
 _ITEM = re.compile(r"(item|product|article|sku)[\W_]?(id|name)?")
 

@@ -1,8 +1,5 @@
 """Readings onto a regular grid."""
 
-from dataclasses import dataclass, replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -10,7 +7,8 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import InputError, listing
 from daskmds.jit import inner
-from daskmds.read.clock import choose_grid
+from daskmds.read.clock import Grid, choose_grid
+from daskmds.read.contents import Facts
 from daskmds.read.numbers import Floats
 from daskmds.read.readings import Readings
 from daskmds.read.stamps import Times
@@ -20,88 +18,74 @@ LONGEST_GRID = 500_000_000
 _MOST_EMPTY = 1000  # steps for each reading, on a grid of over ten million
 
 
-@dataclass
-class Gridded:
-    readings: Readings
-    values: Floats
-    carried: dict[str, Floats]
-    first: int | None = None  # the time of values[0]
-    step: int | None = None
-    held: int = 0
-
-    @property
-    def has_holes(self) -> bool:
-        """Whether missing samples may come of how the series was read, and not only of NaN that the user gave."""
-        times = self.readings.times
-        return times is not None and (self.readings.from_files or len(times) != len(self.values))
-
-    def to_array(self) -> xr.DataArray:
-        readings, n = self.readings, len(self.values)
-        attrs: dict[str, Any] = {"long_name": readings.names[0], "rows_read": readings.rows}
-        attrs |= {"units": readings.units[0]} if readings.units[0] else {}
-        attrs["samples_missing"] = int(np.count_nonzero(~np.isfinite(self.values)))
-        if self.first is None or self.step is None:
-            dim, axis = "sample", variable("sample", np.arange(n), "sample")
-        else:
-            assert readings.grid
-            times = readings.times
-            if times is None or not np.may_share_memory(self.values, readings.values):
-                times = np.arange(self.first, self.first + n * self.step, self.step, dtype=np.int64)
-            dim, axis = "time", variable("time", times.view("M8[ns]"), "time")
-            attrs |= {"step": durations.spell(self.step), "max_gap": durations.spell(readings.grid.max_gap)}
-            attrs |= {"timezone": readings.zone, "samples_held": self.held}
-            attrs |= {"first_time": durations.stamp(times[0]), "last_time": durations.stamp(times[-1])}
-        coords = {
-            variable_name(name): variable(dim, values, name, unit or "unknown")
-            for (name, values), unit in zip(self.carried.items(), readings.units[1:], strict=True)
-        }
-        if len(coords) < len(readings.names) - 1:
-            raise InputError(f"Two of the carried columns {listing(readings.names[1:])} are named alike. Rename one.")
-        index = xr.indexes.PandasIndex(pd.Index(axis.values, copy=False), dim)
-        # Through a Dataset, since a DataArray would copy the axis.
-        coordinates = xr.Coordinates(index.create_variables({dim: axis}) | coords, {dim: index})
-        array = xr.Dataset({"": (dim, self.values, attrs)}, coordinates)[""]
-        array.name = readings.names[0]
-        return array
-
-
-def with_grid(readings: Readings) -> Readings:
-    if readings.times is None or readings.grid:
-        return readings
-    every, max_gap = (
-        None if readings.asked.get(name) is None else durations.nanoseconds(name, readings.asked[name], name != "every")
-        for name in ("every", "max_gap")
-    )
-    return replace(readings, grid=choose_grid(readings.times, readings.values[0], readings.zone, every, max_gap))
-
-
-def to_grid(readings: Readings) -> Gridded:
-    readings = with_grid(readings)
-    if not readings.made:
-        readings.made.append(_placed(readings))
-    return Gridded(readings, *readings.made[0])
-
-
-def _placed(readings: Readings) -> tuple[Floats, dict[str, Floats], int | None, int | None, int]:
-    times, grid, total = readings.times, readings.grid, bool(readings.asked.get("cumulative"))
-    first, step, held = None, None, 0
-    columns = readings.values
-    if times is not None and grid:
-        step = grid.step
-        first = grid.origin + (int(times[0]) - grid.origin + grid.lead) // step * step
-        n = (int(times[-1]) - first + grid.lead) // step + 1
-        if n > LONGEST_GRID or n > max(10**7, _MOST_EMPTY * len(times)):
-            raise InputError(
-                f"{len(times):,} readings from {durations.stamp(times[0])} to {durations.stamp(times[-1])} would need "
-                f"{n:,} steps of {durations.spell(step)}, past the limit. Check the stamps, or give a longer every."
-            )
-        as_it_is = n == len(times) and not grid.max_gap and times[0] == first and _is_even(times, step)
-        columns = columns if as_it_is else np.full((len(readings.values), n), np.nan)
-        for k in () if as_it_is else reversed(range(len(columns))):
-            options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
-            held = _place(times, np.ascontiguousarray(readings.values[k]), first - grid.lead, *options, columns[k])
+def to_grid(readings: Readings, about: Facts, options: Facts) -> xr.DataArray:
+    """The series, with carried columns as coordinates. `about` has the columns' names and units, and the zone."""
+    times, columns, total = readings.times, readings.values, bool(options.get("cumulative"))
+    (name, *carried), (unit, *units) = about["names"], about["units"]
+    attrs: Facts = {"long_name": name} | ({"units": unit} if unit else {})
+    if times is None:
+        dim, axis, held = "sample", np.arange(readings.rows), 0
+    else:
+        every, max_gap = (
+            durations.nanoseconds(key, options[key], zero=True) if key in options else None
+            for key in ("every", "max_gap")
+        )
+        grid = choose_grid(times, columns[0], about["zone"], every, max_gap)
+        axis, columns, held = _placed(times, columns, grid, total)
+        attrs |= {"step": durations.spell(grid.step), "max_gap": durations.spell(grid.max_gap)}
+        attrs |= {"timezone": about["zone"], "samples_held": held}
+        attrs |= {"first_time": durations.stamp(axis[0]), "last_time": durations.stamp(axis[-1])}
+        dim, axis = "time", axis.view("M8[ns]")
     values = _rises(columns[0], readings.values[0], bool(held)) if total else columns[0]
-    return values, dict(zip(readings.names[1:], columns[1:], strict=True)), first, step, held
+    attrs["samples_missing"] = int(np.count_nonzero(np.isnan(values)))
+    coords = {
+        variable_name(label): variable(dim, column, label, unit or "unknown")
+        for label, column, unit in zip(carried, columns[1:], units, strict=True)
+    }
+    if len(coords) < len(carried):
+        raise InputError(f"Two of the carried columns {listing(carried)} are named alike. Rename one.")
+    index = xr.indexes.PandasIndex(pd.Index(axis, copy=False), dim)
+    # Through a Dataset, since a DataArray would copy the axis.
+    coordinates = xr.Coordinates(index.create_variables({dim: variable(dim, axis, dim)}) | coords, {dim: index})
+    array = xr.Dataset({"": (dim, values, attrs)}, coordinates)[""]
+    array.name = name
+    return array
+
+
+def _placed(times: Times, columns: Floats, grid: Grid, total: bool) -> tuple[Times, Floats, int]:
+    """The grid's times, the columns on it, and the number of steps held."""
+    step = grid.step
+    first = grid.origin + (int(times[0]) - grid.origin + grid.lead) // step * step
+    n = (int(times[-1]) - first + grid.lead) // step + 1
+    if n > LONGEST_GRID or n > max(10**7, _MOST_EMPTY * len(times)):
+        raise InputError(
+            f"{len(times):,} readings from {durations.stamp(times[0])} to {durations.stamp(times[-1])} would need "
+            f"{n:,} steps of {durations.spell(step)}, past the limit. Check the stamps, or give a longer every."
+        )
+    if n == len(times) and not grid.max_gap and times[0] == first and _is_even(times, step):
+        return times, columns, 0
+    placed = np.full((len(columns), n), np.nan)
+    for k in reversed(range(len(columns))):
+        options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
+        held = _place(times, np.ascontiguousarray(columns[k]), first - grid.lead, *options, placed[k])
+    return first + step * np.arange(n), placed, held
+
+
+def refuse_running_total(values: Floats, name: str, cumulative: bool | None) -> None:
+    """Refuse a running total that is not said to be one, and the reverse."""
+    if cumulative and np.mean(values[1:] < values[:-1]) > 0.25:
+        raise InputError(f"{name!r} falls too often to be a running total. Leave cumulative out.")
+    # Most series fall often, which their first readings show.
+    if cumulative is not None or np.count_nonzero(values[1:100_000] < values[:-1][:99_999]) > 2_000:
+        return
+    values = values[np.isfinite(values)]
+    falls, rises = values[1:] < values[:-1], np.count_nonzero(values[1:] > values[:-1])
+    resets_only = (values[1:][falls] < 0.5 * values[:-1][falls]).all() and falls.sum() <= 0.02 * rises
+    if rises >= 10 and resets_only:
+        raise InputError(
+            f"{name!r} only rises, as a running total does. Set cumulative=True to analyse its rise "
+            "over each step, or cumulative=False to take it as it is."
+        )
 
 
 def _is_even(times: Times, step: int) -> bool:
@@ -161,13 +145,19 @@ def _rises(totals: Floats, source: Floats, spread: bool) -> Floats:
     return rises
 
 
-def mend_for_gaps(readings: Readings, m: int) -> str:
+def step_of(series: xr.DataArray) -> int | None:
+    return durations.nanoseconds("step", series.attrs["step"]) if "step" in series.attrs else None
+
+
+def mend_for_gaps(series: xr.DataArray, m: int) -> str:
     """Name the max_gap that would leave most windows whole."""
-    if readings.times is None or readings.grid is None:
+    if not (step := step_of(series)):
         return "Fill the gaps, or give a shorter window."
-    times = readings.times[np.isfinite(readings.values[0])]
-    steps, window = np.diff(times), m * readings.grid.step
-    for gap in np.unique([durations.rounded_up(step) for step in np.unique(steps[steps > readings.grid.step])]):
+    times = step * np.flatnonzero(np.isfinite(series.values))
+    steps, window = np.diff(times), m * step
+    if series.attrs["max_gap"] != "0s":  # readings that lie off the grid may be a step further apart
+        steps[steps > step] += step
+    for gap in np.unique([durations.rounded_up(gap) for gap in np.unique(steps[steps > step])]):
         ends = np.flatnonzero(steps > gap)
         stretches = times[np.append(ends, -1)] - times[np.append(0, ends + 1)]
         if (stretches - window).clip(0).sum() > 0.8 * (stretches.sum() - window) > 0:

@@ -1,5 +1,6 @@
 """The readers' options, checked."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from daskmds import durations
-from daskmds.errors import InputError
+from daskmds.errors import InputError, listing
 from daskmds.read.cells import plain
 from daskmds.read.zones import zone_named
 
@@ -24,11 +25,7 @@ def _spelling(value: Any) -> str:
 
 def checked(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, each in the one form in which a store keeps it."""
-    asked: dict[str, Any] = {
-        name: value.item() if isinstance(value, np.integer) and name in ("column", "time") else value
-        for name, value in options.items()
-        if value is not None
-    }
+    asked = {name: value for name, value in options.items() if value is not None}
     for name in {"every", "max_gap"} & asked.keys():
         asked[name] = durations.spell(durations.nanoseconds(name, asked[name], zero=name == "max_gap"))
     if "timezone" in asked:
@@ -58,4 +55,10 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
         asked["cumulative"] = bool(asked["cumulative"])
     if asked.get("decimal", ".") not in (".", ","):
         raise InputError(f"decimal must be '.' or ',', not {asked['decimal']!r}.")
-    return asked
+    for name, choices in ("form", ("wide", "long", "baskets")), ("overlap", ("repeat", "add")):
+        if asked.get(name, choices[0]) not in choices:
+            raise InputError(f"{name} must be one of {listing(choices)}, not {asked[name]!r}.")
+    # As a store would give them back.
+    return json.loads(
+        json.dumps(asked, default=lambda value: value.item() if isinstance(value, np.generic) else str(value))
+    )

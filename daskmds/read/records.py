@@ -1,8 +1,8 @@
-"""`read_records`."""
+"""Files of records: how they are to be read, and their rows as batches or as DataFrames."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -10,285 +10,212 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmds import tasks
 from daskmds.errors import InputError, listing
-from daskmds.read import forms, options, zones
+from daskmds.read import forms, zones
 from daskmds.read.baskets import Baskets, open_baskets
+from daskmds.read.batches import Batch, baskets, filled, lines
 from daskmds.read.cells import look, plain
-from daskmds.read.columns import Time
+from daskmds.read.contents import Broken, Content, Facts, checked, read_parts
 from daskmds.read.extract import located, rows_where
-from daskmds.read.files import Paths, expand, explained
+from daskmds.read.files import File, explained
+from daskmds.read.matrices import Dense
 from daskmds.read.numbers import CellError
-from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, date_order, order_matters, to_stamps
+from daskmds.read.sources import Source
+from daskmds.read.stamps import DAY_FIRST, NO_TIME, Stamps, Times, date_order, order_matters, to_stamps
 from daskmds.read.switches import to_switches
-from daskmds.read.tables import Column, Table, no_rows, open_tables
-from daskmds.store.objects import Location, existing
-from daskmds.store.writer import load_work
+from daskmds.read.tables import Cells, Table, open_tables
 
-_PLAN = "_daskmds_plan"
 _TEXT = pd.StringDtype("pyarrow")
 _BASKET = pd.ArrowDtype(pa.list_(pa.string()))
+_NO_USES = forms.Uses([], {}, None, None, None, [])
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How a DataFrame is read. It lets `monitor` skip the files that a store has, and keep a `by` column."""
+class Reader:
+    """What holds for all the files. Its methods take a job: a table, its columns' uses, and a part of it."""
 
-    tables: list[Any]
-    asked: dict[str, Any]
-    uses: list[forms.Uses]  # of each table; none for baskets
-    items: list[str]
-    by_name: str | None = None
+    asked: Facts
+    source: Source  # without batches
+    items: dict[str, str]  # of wide tables: the first spelling of each, by its plain form
     date_order: str | None = None
-    zone: str = zones.NO_ZONE
-    timed: bool = False
-    long: bool = False
 
-    def with_columns(self, named: Mapping[str, Any]) -> "Plan":
-        """As if these of by, time, record and item had been given to the reader."""
-        own = self._meta().columns.difference(self.items)
-        given = {option: name for option, name in named.items() if name is not None and name != self.asked.get(option)}
-        given = {option: name for option, name in given.items() if name != option or name not in own}
-        if given and not self.uses:
-            raise InputError(f"Baskets have no column to give as {next(iter(given))}. Give frame as a count of rows.")
-        return _table_plan(self.tables, self.asked | given, self.date_order) if given else self
+    def _cells(self, table: Any, uses: forms.Uses, part: range | None, only_time: bool = False) -> Iterator[Cells]:
+        if self.source.form == "baskets":
+            return table.read(part)
+        others = () if only_time else (uses.by, uses.record, uses.item, *uses.items)
+        wanted = [k for k in (*uses.time, *uses.where, *others) if k is not None]
+        batches = (_without_footer(rows_where(batch, uses.where), uses) for batch in table.read(part, wanted))
+        return (batch for batch in batches if len(batch[wanted[0]]))
 
-    def without(self, known: Mapping[str, str]) -> "Plan":
-        new = [k for k, table in enumerate(self.tables) if known.get(table.file.name) != (table.file.version or 0)]
-        return replace(self, tables=[self.tables[k] for k in new], uses=self.uses and [self.uses[k] for k in new])
+    def _times(self, table: Table, uses: forms.Uses, cells: Cells) -> Times:
+        with located(table):
+            stamps = _stamps(table, uses, cells, self.asked)
+            order = date_order([set(stamps.by_order)], order_matters(stamps), None, self.date_order)
+            times = stamps.by_order[order or DAY_FIRST]
+            for row in np.flatnonzero(times == NO_TIME)[:1]:
+                raise CellError(
+                    cells[uses.time[0]][row], "is not a time that can be read. Mend it, or give time_format"
+                )
+        if not stamps.absolute and "timezone" in self.asked:
+            return zones.to_utc(times, self.source.zone)
+        if stamps.absolute == (self.source.zone == zones.NO_ZONE):
+            raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
+        return times
 
-    def owners(self) -> list[str]:
-        return [table.file.name for table in self.tables for _ in table.parts()] or [""]
+    def _switches(self, table: Table, uses: forms.Uses, cells: Cells) -> tuple[list[str], Any]:
+        names = [table.names[k] for k in uses.items]
+        spellings = self.asked.get("present", ()), self.asked.get("absent", ())
+        try:
+            switches = to_switches([cells[k] for k in uses.items], names, *spellings)
+        except CellError as error:
+            raise InputError(
+                f"{str(error.cell)[:80]!r} {error.fault}, in {table.file.name}. Say how it counts with present or "
+                "absent, or leave the column out with ignore."
+            ) from None
+        return [self.items[plain(name)] for name in names], switches
 
-    def versions(self) -> dict[str, str]:
-        return {table.file.name: table.file.version for table in self.tables}
+    def times(self, table: Any, uses: forms.Uses, part: range | None) -> list[Times]:
+        return [self._times(table, uses, cells) for cells in self._cells(table, uses, part, only_time=True)]
 
-    def _meta(self) -> pd.DataFrame:
-        kinds: dict[str, Any] = {}
-        if self.timed:
-            kinds["time"] = (
-                "M8[ns]" if self.zone == zones.NO_ZONE else pd.DatetimeTZDtype("ns", zones.zone_named(self.zone))
+    def batches(self, table: Any, uses: forms.Uses, part: range | None) -> list[Batch]:
+        found = []
+        for cells in self._cells(table, uses, part):
+            marks: Facts = {"unended": cells.unended} | (
+                {"times": self._times(table, uses, cells)} if uses.time else {}
             )
-        kinds |= {self.by_name: _TEXT} if self.by_name else {}
-        kinds |= {"record": _TEXT, "item": _TEXT} if self.long else {} if self.items else {"basket": _BASKET}
-        marks = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})
-        return pd.concat([marks, pd.DataFrame(np.empty((0, len(self.items)), bool), columns=self.items)], axis=1)
+            if uses.by is not None:
+                marks["groups"], marks["labels"] = filled(cells[uses.by], table.names[uses.by], "by")
+            if self.source.form == "baskets":
+                records = pc.list_parent_indices(cells[0]).to_numpy()
+                found.append(Batch(*baskets(records, cells[0].flatten(), len(cells[0])), **marks))
+            elif uses.record is not None and uses.item is not None:
+                found.append(lines(cells[uses.record], table.names[uses.record], cells[uses.item], marks))
+            else:
+                items, switches = self._switches(table, uses, cells)
+                found.append(Batch(items, Dense.of(switches.T), **marks))
+        return found
 
-    def frame(self) -> Any:
-        import dask.dataframe as dd
+    def _frame(self, times: Times, texts: list[Any], switches: Any) -> pd.DataFrame:
+        source, marks = self.source, {}
+        if source.timed:
+            marks["time"] = pd.DatetimeIndex(times.view("M8[ns]"), tz=None if source.zone == zones.NO_ZONE else "UTC")
+            marks["time"] = (
+                marks["time"].tz_convert(zones.zone_named(source.zone)) if marks["time"].tz else marks["time"]
+            )
+        names = [source.by] if source.by else []
+        for name, cells in zip(names + (["record", "item"] if source.form == "long" else []), texts, strict=False):
+            marks[name] = pd.array(pc.utf8_trim_whitespace(cells.cast(pa.string())), _TEXT)
+        items = pd.DataFrame(switches.T, columns=list(self.items.values()), copy=False)
+        return pd.concat([pd.DataFrame(marks), items], axis=1)
 
-        meta, bare = self._meta(), replace(self, tables=[], uses=[])
-        reads = [
-            partial(_read_part, bare, meta, table, self.uses[k] if self.uses else None, part)
-            for k, table in enumerate(self.tables)
-            for part in table.parts()
-        ]
-        frame = dd.from_map(_call, [_Read(read) for read in reads or [meta.copy]], meta=meta, enforce_metadata=False)
-        object.__setattr__(frame, _PLAN, (frame._name, self))
-        return frame
+    def empty_frame(self) -> pd.DataFrame:
+        if self.source.form == "baskets":
+            return pd.DataFrame({"basket": pd.array([], _BASKET)})
+        return self._frame(np.empty(0, np.int64), [pa.array([], pa.string())] * 3, np.empty((len(self.items), 0), bool))
 
+    def frame(self, table: Any, uses: forms.Uses, part: range | None) -> pd.DataFrame:
+        found = []
+        for cells in self._cells(table, uses, part):
+            if self.source.form == "baskets":
+                found.append(pd.DataFrame({"basket": pd.array(cells[0], _BASKET)}))
+                continue
+            rows = len(next(iter(cells.values())))
+            items, switches = self._switches(table, uses, cells) if uses.items else ([], np.empty((0, rows), bool))
+            if items != list(self.items.values()):
+                own, switches = switches, np.zeros((len(self.items), rows), bool)
+                switches[pd.Index(self.items.values()).get_indexer(items)] = own
+            times = self._times(table, uses, cells) if uses.time else np.empty(0, np.int64)
+            texts = [cells[k] for k in (uses.by, uses.record, uses.item) if k is not None]
+            found.append(self._frame(times, texts, switches))
+        return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else self.empty_frame()
 
-class _Read:
-    """Keeps Dask from hashing or searching a part's description."""
+    def contents(self, jobs: list[Any], advance: Callable[[float], None] = lambda work: None) -> Iterator[Content]:
+        def pieces(results: Iterator[Any]) -> Iterator[Batch]:
+            for _, result in results:
+                yield from checked(result)
+                advance(1)
 
-    def __init__(self, read: Any) -> None:
-        self.read, self.token = read, tasks.unique()
-
-    def __dask_tokenize__(self) -> str:
-        return self.token
-
-
-def _call(part: _Read) -> pd.DataFrame:
-    return part.read()
-
-
-def plan_of(records: Any) -> Plan | None:
-    """The plan of what `read_records` returned, if that was not changed since."""
-    name, plan = getattr(records, "__dict__", {}).get(_PLAN, (None, None))
-    return plan if plan and name == records._name else None
-
-
-def _stamps(table: Table, uses: forms.Uses, batch: dict[int, pa.Array], asked: dict[str, Any]) -> Stamps:
-    return to_stamps([batch[k] for k in uses.time], table.names[uses.time[0]], asked.get("time_format"))
-
-
-def _times(plan: Plan, table: Table, uses: forms.Uses, batch: dict[int, pa.Array]) -> Any:
-    stamps = _stamps(table, uses, batch, plan.asked)
-    order = date_order([set(stamps.by_order)], order_matters(stamps), None, plan.date_order)
-    times = stamps.by_order[order or DAY_FIRST]
-    for row in np.flatnonzero(times == NO_TIME)[:1]:
-        raise CellError(batch[uses.time[0]][row], "is not a time that can be read. Mend it, or give time_format")
-    if not stamps.absolute and "timezone" in plan.asked:
-        times = zones.to_utc(times, plan.zone)
-    elif stamps.absolute == (plan.zone == zones.NO_ZONE):
-        raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
-    index = pd.DatetimeIndex(times.view("M8[ns]"))
-    return index if plan.zone == zones.NO_ZONE else index.tz_localize("UTC").tz_convert(zones.zone_named(plan.zone))
-
-
-def _rows(plan: Plan, table: Table, uses: forms.Uses, batch: dict[int, pa.Array]) -> pd.DataFrame:
-    marks = {"time": _times(plan, table, uses, batch)} if uses.time else {}
-    for name, k in (plan.by_name, uses.by), ("record", uses.record if plan.long else None), ("item", uses.item):
-        if name and k is not None:
-            marks[name] = pd.array(pc.utf8_trim_whitespace(batch[k].cast(pa.string())), _TEXT)
-    cells = np.zeros((len(plan.items), len(next(iter(batch.values())))), bool)
-    places = pd.Index(list(map(plain, plan.items))).get_indexer([plain(table.names[k]) for k in uses.items])
-    spellings = plan.asked.get("present", ()), plan.asked.get("absent", ())
-    try:
-        for place, k in zip(places, uses.items, strict=True):
-            cells[place] = to_switches(batch[k], table.names[k], *spellings)
-    except CellError as error:
-        raise InputError(
-            f"{str(error.cell)[:80]!r} {error.fault}, in {table.file.name}. Say how it counts with present or "
-            "absent, or leave the column out with ignore."
-        ) from None
-    return pd.concat([pd.DataFrame(marks), pd.DataFrame(cells.T, columns=plan.items, copy=False)], axis=1)
+        for file, own in groupby(zip(jobs, read_parts(self.batches, jobs), strict=True), lambda pair: pair[0][0].file):
+            yield Content(file.name, file.version, pieces(own), self.source.kind(), {"zone": self.source.zone})
 
 
-def _without_footer(batch: dict[int, pa.Array], uses: forms.Uses) -> dict[int, pa.Array]:
+def _stamps(table: Table, uses: forms.Uses, cells: dict[int, pa.Array], asked: Facts) -> Stamps:
+    return to_stamps([cells[k] for k in uses.time], table.names[uses.time[0]], asked.get("time_format"))
+
+
+def _without_footer(batch: Cells, uses: forms.Uses) -> Cells:
     """A last row with a word for its time holds totals."""
     last = batch[uses.time[0]][-1:].to_pylist() if uses.time else []
     is_footer = last and isinstance(last[0], str) and not any(map(str.isdigit, last[0])) and look(last[0]) == "text"
-    return {k: cells[:-1] for k, cells in batch.items()} if is_footer else batch
+    return Cells({k: cells[:-1] for k, cells in batch.items()}) if is_footer else batch
 
 
-def _read_part(plan: Plan, meta: pd.DataFrame, table: Any, uses: forms.Uses | None, part: range | None) -> pd.DataFrame:
-    if uses is None:
-        return pd.DataFrame({"basket": pd.array(table.read(part), _BASKET)})
-    wanted = [k for k in (*uses.time, *uses.where, uses.by, uses.record, uses.item, *uses.items) if k is not None]
-    with located(table):
-        batches = (_without_footer(rows_where(batch, uses.where), uses) for batch in table.read(part, wanted))
-        found = [_rows(plan, table, uses, batch) for batch in batches if len(batch[wanted[0]])]
-    return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else meta
-
-
-def _clock(tables: list[Table], uses: list[forms.Uses], asked: dict[str, Any], known: str | None) -> tuple[Any, str]:
+def _clock(tables: list[tuple[Table, forms.Uses]], asked: Facts, known: str | None, broken: Broken) -> tuple[Any, str]:
     """The date order of all the files, reading only as far as it takes to settle it; and the zone."""
-    samples = [({k: table.sample(k) for k in use.time}, table, use) for table, use in zip(tables, uses, strict=True)]
-
-    def looked_at() -> Any:
-        yield from samples
-        for table, use in zip(tables, uses, strict=True):
-            for part in table.parts():
-                yield from ((batch, table, use) for batch in table.read(part, use.time))
-
     fits, matters, zone = [], False, None
-    for batch, table, use in looked_at():
-        with located(table):
-            stamps = _stamps(table, use, batch, asked)
-        zone = zone or asked.get("timezone") or stamps.zone or ("UTC" if stamps.absolute else zones.NO_ZONE)
-        fits.append(set(stamps.by_order))
-        matters |= order_matters(stamps)
-        if len(fits[-1]) < 2 or known or "time_format" in asked or not stamps.has_order:
+    for whole, (table, uses) in ((whole, pair) for whole in (False, True) for pair in tables):
+        sample = {k: table.sample(k) for k in uses.time}
+        with broken.blaming(table.file.name), located(table):
+            for cells in table.read(None, uses.time) if whole else [sample]:
+                stamps = _stamps(table, uses, cells, asked)
+                zone = zone or asked.get("timezone") or stamps.zone or ("UTC" if stamps.absolute else zones.NO_ZONE)
+                fits.append(set(stamps.by_order))
+                matters |= order_matters(stamps)
+        if fits and (min(map(len, fits[-2:])) < 2 or known or "time_format" in asked or not stamps.has_order):
             break
     return date_order(fits, matters, asked.get("time_format"), known), str(zone)
 
 
-def _table_plan(tables: list[Table], asked: dict[str, Any], known_order: str | None) -> Plan:
-    first = tables[0]
-    uses = [forms.uses_of(first, asked)]
-    for table in tables[1:]:
-        uses.append(uses[0] if table.names == first.names else forms.uses_of(table, asked))
-        if (bool(uses[-1].time), uses[-1].item is None, table.named) != (
-            bool(uses[0].time),
-            uses[0].item is None,
-            first.named,
-        ):
-            raise InputError(f"{table.file.name} has other columns than {first.file.name}: {listing(table.names)}.")
-    items: dict[str, str] = {}
-    for table, use in zip(tables, uses, strict=True):
-        if use is not uses[0] or not items:
-            names = [table.names[k] for k in use.items]
+def _table_reader(tables: list[Table], asked: Facts, found: Facts, broken: Broken) -> tuple[Reader, list[Any]] | None:
+    used: list[tuple[Table, forms.Uses]] = []
+    known, items = {plain(name): name for name in found.get("items", ())}, dict[str, str]()
+    for table in tables:
+        if used and table.names == used[-1][0].names:
+            used.append((table, used[-1][1]))
+            continue
+        with broken.blaming(table.file.name, advise=bool(used)):
+            uses = forms.uses_of(table, asked)
+            first, model = used[0] if used else (table, uses)
+            if (not uses.time, uses.item is None, table.named) != (not model.time, model.item is None, first.named):
+                raise InputError(f"{table.file.name} has other columns than {first.file.name}: {listing(table.names)}.")
+            names = [table.names[k] for k in uses.items]
             if twice := pd.Index(names)[pd.Index(list(map(plain, names))).duplicated()].tolist():
                 raise InputError(f"{table.file.name} has several columns {listing(twice)}. Rename them.")
-            items |= {plain(name): name for name in names if plain(name) not in items}
-    use = uses[0]
-    by_name = (
-        None if use.by is None else first.names[use.by] + " " * (first.names[use.by] in ("time", "record", "item"))
-    )
-    if use.time and "time" in items.values():
-        raise InputError("An item is named 'time', as the clock's column is. Rename it, or leave it out with ignore.")
-    order, zone = _clock(tables, uses, asked, known_order) if use.time else (None, zones.NO_ZONE)
-    return Plan(tables, asked, uses, list(items.values()), by_name, order, zone, bool(use.time), use.item is not None)
+            if uses.time and "time" in names:
+                raise InputError("An item is named 'time', as the clock's column is. Rename it, or set ignore.")
+            items |= {plain(name): known.setdefault(plain(name), name) for name in names}
+            used.append((table, uses))
+    if not used:
+        return None
+    first, uses = used[0]
+    by = None if uses.by is None else first.names[uses.by]
+    by = f"{by} " if by in ("time", "record", "item") else by
+    order, zone = _clock(used, asked, found.get("time_format"), broken) if uses.time else (None, zones.NO_ZONE)
+    source = Source([], "wide" if uses.item is None else "long", bool(uses.time), by, zone)
+    roles = {name: first.names[k] for name in ("record", "item") if (k := getattr(uses, name)) is not None}
+    found |= roles | {"form": source.form, "time": ",".join(first.names[k] for k in uses.time)}
+    found |= {"items": list(known.values())} | ({"time_format": order} if order else {})
+    jobs = [(table, uses, part) for table, uses in used if table.file.name not in broken for part in table.parts()]
+    return Reader(asked, source, items, order), jobs
 
 
-def read_records(
-    paths: Paths,
-    time: Time = None,
-    record: Column | None = None,
-    item: Column | None = None,
-    *,
-    columns: Sequence[Column] | None = None,
-    ignore: Sequence[Column] | None = None,
-    present: Sequence[object] | None = None,
-    absent: Sequence[object] | None = None,
-    form: str | None = None,
-    by: Column | None = None,
-    where: Mapping[str, object] | None = None,
-    timezone: str | None = None,
-    time_format: str | None = None,
-    store: Location | None = None,
-) -> Any:
-    """Read files of binary records lazily.
+def _opened_baskets(file: File) -> Baskets | None:
+    with explained(file):
+        return open_baskets(file)
 
-    Parameters
-    ----------
-    paths : path, glob, folder or URL, or a list of them
-        In any format that `read_series` reads.
-    time, where, timezone, time_format
-        As for `read_series`.
-    record, item : str or int, optional
-        The columns of a long table, which has one line for each item of a record.
-    columns, ignore : list, optional
-        The columns of a wide table that are items, or that are not. ``"0-19"`` is a range of positions.
-    present, absent : list, optional
-        Further values that count as yes and as no, such as ``["abstain", ""]``. Any other is refused.
-    form : {"wide", "long", "baskets"}, optional
-        Where the files do not show it.
-    by : str or int, optional
-        A column to keep as it is, for frames.
-    store : path or URL, optional
-        Read as this store's earlier input was read.
 
-    Returns
-    -------
-    dask.dataframe.DataFrame
-        Any ``time``, then a boolean column for each item, or ``record`` and ``item``, or a list in ``basket``.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile, daskmds as dm
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = pathlib.Path(folder, "alarms.csv").write_text("pump;valve\\nON;off\\non;on\\n")
-    ...     dm.read_records(folder).compute()
-       pump  valve
-    0  True  False
-    1  True   True
-    """
-    asked = options.checked(
-        {"time": time, "record": record, "item": item, "columns": columns, "ignore": ignore, "form": form, "by": by}
-        | {"present": present, "absent": absent, "where": where, "timezone": timezone, "time_format": time_format}
-    )
-    if asked.get("form", "wide") not in forms.FORMS:
-        raise InputError(f"form must be one of {listing(forms.FORMS)}, not {form!r}.")
-    objects = existing(store)
-    work = load_work(objects, "records") if objects else None
-    asked = (work.facts["asked"] if work else {}) | asked
-    files, form = expand(paths), asked.get("form")
-    if form == "baskets" or (files[0].kind == "text" and not asked.keys() & {"form", "item", "record", "columns"}):
-
-        def lines(file: Any) -> Baskets:
-            with explained(file):
-                return open_baskets(file)
-
-        first = next((found for found in map(lines, files) if found.sample), None)
-        if first and (form or forms.are_baskets(first, [*asked.get("present", ()), *asked.get("absent", ())])):
-            if unusable := asked.keys() - {"form"} - ({"time"} if time is False else set()):
-                raise InputError(f"{first.file.name} holds one basket a line, so {unusable.pop()} does not apply.")
-            return Plan(
-                [found for found in map(lines, files) if found.sample], asked | {"form": "baskets"}, [], []
-            ).frame()
-    tables = open_tables(files)
-    if not tables:
-        raise no_rows(files)
-    return _table_plan(tables, asked, work.facts["date_order"] if work else None).frame()
+def reader_of(files: list[File], asked: Facts, found: Facts, broken: Broken) -> tuple[Reader, list[Any]] | None:
+    """The reader and its jobs, unless no file has rows. `found` has what earlier files settled, and gains more."""
+    form = asked.get("form") or found.get("form")
+    if not form and not asked.keys() & {"item", "record", "columns"}:
+        texts = takewhile(lambda file: file.kind == "text", files)
+        first = next((lines for file in texts for lines in broken.each([file], _opened_baskets)), None)
+        spellings = [*asked.get("present", ()), *asked.get("absent", ())]
+        form = "baskets" if first and forms.are_baskets(first, spellings) else None
+    if form != "baskets":
+        return _table_reader(open_tables(files, broken), asked, found, broken)
+    for name in (name for name, value in asked.items() if name not in ("form", "overlap") and value is not False):
+        raise InputError(f"The files hold one basket a line, so {name} does not apply. Give frame as a count of rows.")
+    found["form"] = form
+    jobs = [(lines, _NO_USES, part) for lines in broken.each(files, _opened_baskets) for part in lines.parts()]
+    return (Reader(asked, Source([], form), {}), jobs) if jobs else None

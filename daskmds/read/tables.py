@@ -11,15 +11,23 @@ import pyarrow as pa
 import pyarrow.parquet
 import xarray as xr
 
-from daskmds import tasks
 from daskmds.errors import InputError, listing
 from daskmds.read import text
 from daskmds.read.cells import plain, usual_look
+from daskmds.read.contents import Broken
 from daskmds.read.files import File, explained
 
 Column = str | int
 
 _BATCH_CELLS = 2**24
+
+
+class Cells(dict[int, pa.Array]):
+    """Some rows of a file, by column."""
+
+    def __init__(self, columns: Any, unended: bool = False) -> None:
+        super().__init__(columns)
+        self.unended = unended  # whether the last of them lacks its line end
 
 
 @dataclass
@@ -78,29 +86,29 @@ class Table:
             return [range(k, min(k + each, len(self.groups))) for k in range(0, len(self.groups), each)]
         return text.spans(self.file, self.layout.encoding) if self.layout else [None]
 
-    def read(
-        self, part: range | None, columns: list[int], types: dict[int, Any] | None = None
-    ) -> Iterator[dict[int, pa.Array]]:
+    def read(self, part: range | None, columns: list[int], types: dict[int, Any] | None = None) -> Iterator[Cells]:
         """The given columns, a bounded batch at a time. Text that is likely to have these types is read faster."""
         columns = sorted(set(columns))
-        for batch in self._batches(part, columns, types or {}):
+        for batch, unended in self._batches(part, columns, types or {}):
             if batch is not None and batch.num_rows:
-                yield dict(zip(columns, map(_simple, batch.columns), strict=True))
+                yield Cells(zip(columns, map(_simple, batch.columns), strict=True), unended)
 
-    def _batches(self, part: range | None, columns: list[int], types: dict[int, Any]) -> Iterator[Any]:
+    def _batches(self, part: range | None, columns: list[int], types: dict[int, Any]) -> Iterator[tuple[Any, bool]]:
         if self.layout:
             for block in text.blocks(self.file, self.layout.encoding, len(self.layout.preamble), part):
                 rows = text.parse(self.file, self.layout, block, columns, types)
                 # Joining the parser's chunks is a copy, which only text needs, to be judged as a whole.
-                yield from rows.to_batches() if rows and pa.string() not in rows.schema.types else [rows]
+                batches = rows.to_batches() if rows and pa.string() not in rows.schema.types else [rows]
+                yield from ((batch, text.is_unended(block)) for batch in batches)
         elif self.groups:
             with self.file.open() as stream:
                 source, names = pyarrow.parquet.ParquetFile(stream), [self.names[k] for k in columns]
                 size = max(1, min(2**20, _BATCH_CELLS // len(names)))
-                yield from source.iter_batches(size, part and list(part), names, use_threads=False)
+                for batch in source.iter_batches(size, part and list(part), names, use_threads=False):
+                    yield batch, False
         else:
             assert self.rows is not None
-            yield self.rows.select(columns)
+            yield self.rows.select(columns), False
 
 
 def _simple(cells: Any) -> pa.Array:
@@ -186,19 +194,18 @@ def _text(file: File, like: text.Layout | None = None, decimal: str | None = Non
     return layout and Table(file, layout.names, layout.named, layout)
 
 
-def open_tables(files: list[File], decimal: str | None = None) -> list[Table]:
+def open_tables(files: list[File], broken: Broken, decimal: str | None = None) -> list[Table]:
     """The tables in these files. A file with no rows is passed over."""
     readers = {"parquet": _parquet, "sheet": _sheet, "netcdf": _dataset, "zarr": _dataset, "npy": _npy}
+    tables: list[Table] = []
 
-    def one(file: File, like: Table | None = None) -> Table | None:
+    def opened(file: File) -> Table | None:
         with explained(file):
-            return (
-                _text(file, like.layout if like else None, decimal) if file.kind == "text" else readers[file.kind](file)
-            )
+            like = tables[-1].layout if tables else None
+            return _text(file, like, decimal) if file.kind == "text" else readers[file.kind](file)
 
-    first = one(files[0]) if files else None
-    return [table for table in (first, *tasks.on_driver(lambda file: one(file, first), files[1:])) if table]
-
-
-def no_rows(files: list[File]) -> InputError:
-    return InputError(f"There are no readings in {listing(file.name for file in files)}: no rows below the header.")
+    at = 0
+    while wave := files[at : 2 * at + 1]:  # ever larger, so that most files have an earlier one to go by
+        tables += broken.each(wave, opened)
+        at += len(wave)
+    return tables

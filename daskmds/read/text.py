@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     padded: bool = False  # columns lined up with runs of spaces
 
 
-def head_of(file: File, size: int = 2**16) -> bytes:
+def _head_of(file: File, size: int = 2**16) -> bytes:
     """At least the first few lines, all whole."""
     with file.open() as stream:
         head = stream.read(size)
@@ -54,10 +54,20 @@ def head_of(file: File, size: int = 2**16) -> bytes:
 
 def decoded(file: File, head: bytes) -> tuple[str, str]:
     """The text, with any byte-order mark, and its encoding."""
+    if head.isascii() and b"\0" not in head:
+        return head.decode(), "utf-8"
     match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None or "\0" in str(match):
         raise InputError(f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252. Is it rightly named?")
     return head.decode(match.encoding), codecs.lookup(match.encoding).name
+
+
+def start_of(file: File) -> tuple[str, str]:
+    """The first lines of a file, and its encoding."""
+    text, encoding = decoded(file, _head_of(file))
+    if re.match(r"[\s\ufeff]*<(\?xml|!doctype|html)", text, re.IGNORECASE):
+        raise InputError(f"{file.name} is a web page or XML, not a table. Did a download fail?")
+    return text, encoding
 
 
 @cache
@@ -121,12 +131,11 @@ def _header(rows: list[list[str]], width: int) -> int:
 
 def layout_of(file: File, like: Layout | None = None, comma_is_decimal: bool = False) -> Layout | None:
     """Find the table in a file; None if the file is blank. A file that begins as `like` does is taken to be so."""
-    head = head_of(file)
-    if like and like.encoding == "utf-8" and head.startswith(like.preamble) and head.isascii():
-        row = head[len(like.preamble) :].lstrip().split(b"\n", 1)[0].decode().strip().split(like.separator)
+    text, encoding = start_of(file)
+    if like and like.encoding == encoding and text.startswith(above := like.preamble.decode()):
+        row = next(csv.reader(text[len(above) :].lstrip().splitlines()[:1], delimiter=like.separator), [])
         if list(map(look, row[:50])) == list(map(look, like.sample[0][:50])) and len(row) == len(like.names):
             return like
-    text, encoding = decoded(file, head)
     everything = list(io.StringIO(text, newline=""))
     numbers = [k for k, line in enumerate(everything) if line.strip(" \t\r\n,;|\ufeff")][:_SAMPLE_ROWS]
     lines = [everything[k].lstrip("\ufeff") for k in numbers]
@@ -173,6 +182,11 @@ def spans(file: File, encoding: str) -> list[range | None]:
 
 def as_text(file: File, block: bytes) -> str:
     return decoded(file, block)[0] if block else ""
+
+
+def is_unended(block: bytes) -> bool:
+    """Whether the last line lacks its end, and so may be half written."""
+    return bool(block) and not block.endswith((b"\n", b"\r"))
 
 
 def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> Iterator[bytes]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import xarray as xr
 
 from daskmds.durations import Length
@@ -10,8 +12,9 @@ from daskmds.profile.dataset import matrix_profile
 from daskmds.salient.mds import aligned, embed
 from daskmds.salient.selection import checked_options, select_salient
 from daskmds.store.objects import Location
+from daskmds.store.parquet import cache_key, cached, encode
 from daskmds.store.results import announce, current, fingerprint, publish
-from daskmds.store.writer import Work, load_work, writing
+from daskmds.store.writer import writing
 
 
 def salient_map(
@@ -45,15 +48,18 @@ def salient_map(
         if writer is None:
             return embed(select_salient(profile, **options), components)
         name = fingerprint(profile.attrs["fingerprint"], options, components)
-        atlas, last = current(writer, "salient", name), load_work(writer, "map")
+        atlas, last = current(writer, "salient", name), cached(writer, "map")
         if atlas is None:
             announce(writer, "salient")
             atlas = embed(select_salient(profile, **options), components)
             atlas.attrs |= {"fingerprint": name, "profile_fingerprint": profile.attrs["fingerprint"]}
-            if last and last.facts["window"] == atlas.attrs["window"]:
-                atlas = aligned(atlas, last.arrays["start"], last.arrays["position"])
+            if last and last[1]["window"] == atlas.attrs["window"]:
+                starts, *axes = (column.to_numpy() for column in last[0].columns)
+                atlas = aligned(atlas, starts, np.column_stack(axes))
             publish(writer, "salient", atlas)
-        if not last or last.facts["name"] != name:
-            places = {key: atlas[key].values for key in ("start", "position")}
-            writer.save_work("map", Work({"name": name, "window": atlas.attrs["window"]}, places))
+        if not last or last[1]["name"] != name:
+            places = {"start": atlas["start"].values} | {
+                f"axis {k}": v for k, v in enumerate(atlas["position"].values.T)
+            }
+            writer.put(cache_key("map"), encode(pa.table(places), {"name": name, "window": atlas.attrs["window"]}))
         return atlas

@@ -1,20 +1,23 @@
 """One writer at a time.
 
-A run writes a claim under a name of its own, then lists the claims: it goes on only if no other is
-alive. Of two runs at least one sees the other, on any storage that lists what was just written.
+A run writes a claim under a random name, then lists the claims: it goes on only if no other is alive. Of two runs at
+least one sees the other, on any storage that lists what was just written. A claim lives while it is renewed. The run
+also locks a temporary file of that name, so whoever finds that file knows at once whether the run has died.
 """
 
-import json
 import os
 import random
+import shutil
 import socket
+import tempfile
 import threading
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-import psutil
+from filelock import FileLock, Timeout
 
 from daskmds.errors import StoreBusyError
 from daskmds.store.objects import Objects
@@ -24,68 +27,55 @@ HEARTBEAT = 5.0  # seconds
 LEASE = 90.0
 
 
-def _host() -> str:
-    """Equal only where process ids mean the same: containers may share a host name."""
+def _lock_folder(key: str) -> Path:
+    return Path(tempfile.gettempdir(), f"daskmds-{Path(key).stem}")
+
+
+def _alive(key: str, claim: dict[str, Any]) -> bool:
     try:
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
+        if _lock_folder(key).is_dir():
+            with FileLock(_lock_folder(key) / "lock", timeout=0):
+                return False
+    except Timeout:
+        return True
+    except OSError:  # another user's
+        pass
+    return time.time() - claim["beat"] < LEASE
 
 
-def _started(pid: int) -> float | None:
-    try:
-        process = psutil.Process(pid)
-        # Counted from boot, since setting the clock moves both.
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time() - psutil.boot_time()
-    except psutil.Error:
-        return None
+def _claims(objects: Objects) -> dict[str, dict[str, Any] | None]:
+    return {key: objects.get_json(key) for key in objects.keys(FOLDER) if key.endswith(".json")}
 
 
-def _alive(claim: dict[str, Any]) -> bool:
-    if claim["host"] != _host():
-        return time.time() - claim["beat"] < LEASE
-    started = _started(claim["pid"])
-    return started is not None and abs(started - claim["started"]) < 2 and claim["name"] not in _released(claim["pid"])
-
-
-_RELEASED: set[str] = set()  # claims of this process whose removal failed
-
-
-def _released(pid: int) -> set[str]:
-    return _RELEASED if pid == os.getpid() else set()
-
-
-def _claims(objects: Objects) -> dict[str, dict[str, Any]]:
-    found = {key: objects.get(key) for key in objects.keys(FOLDER) if key.endswith(".json")}
-    return {key: json.loads(data) for key, data in found.items() if data}
+def _first_alive(claims: dict[str, Any]) -> dict[str, Any] | None:
+    return next((claim for key, claim in claims.items() if claim and _alive(key, claim)), None)
 
 
 def running(objects: Objects) -> dict[str, Any] | None:
     """The claim of the run at work on the store, with what it last said of its progress."""
-    return next((claim for claim in _claims(objects).values() if _alive(claim)), None)
+    return _first_alive(_claims(objects))
 
 
 class Claim:
     def __init__(self, objects: Objects) -> None:
-        self.objects = objects
-        self.name = uuid.uuid4().hex
-        self.key = f"{FOLDER}/{self.name}.json"
+        self.objects, self.key = objects, f"{FOLDER}/{uuid.uuid4().hex}.json"
         self.progress: dict[str, Any] = {}
-        self._beaten = time.time()
-        self._lock = threading.Lock()
-        self._stop = threading.Event()
+        self._renewed = time.time()
+        self._file_lock: Any = None
+        self._writing, self._stop = threading.Lock(), threading.Event()
 
     def take(self) -> None:
+        _lock_folder(self.key).mkdir(0o700, exist_ok=True)
+        self._file_lock = self._file_lock or FileLock(_lock_folder(self.key) / "lock", thread_local=False)
+        self._file_lock.acquire()
         for _ in range(5):
-            other = running(self.objects)
-            if other:
+            if other := running(self.objects):
                 break
             self._write()
             others = {key: claim for key, claim in _claims(self.objects).items() if key != self.key}
-            other = next(filter(_alive, others.values()), None)
-            if not other:
+            if not (other := _first_alive(others)):
                 for key in others:
-                    self.objects.delete(key)
+                    self._remove(key)
                 threading.Thread(target=self._beat, daemon=True, name="daskmds-claim").start()
                 return
             # Both began at once: withdraw, and let chance pick who is first back.
@@ -93,31 +83,34 @@ class Claim:
             time.sleep(random.SystemRandom().uniform(0, 0.3))
         assert other
         raise StoreBusyError(
-            f"Another run (process {other['pid']} on {other['host'].split()[0]}) is writing to {self.objects.name}. "
+            f"Another run (process {other['pid']} on {other['host']}) is writing to {self.objects.name}. "
             f"Wait for it. If it has died, its claim lapses by itself within {LEASE:.0f} s."
         )
 
     def confirm(self) -> None:
         """Before a write: a run that was paused past its lease may have been replaced."""
-        if time.time() - self._beaten > LEASE / 2:
+        if time.time() - self._renewed > LEASE / 2:
             if self.objects.get(self.key) is None:
                 raise StoreBusyError(f"Another run took over {self.objects.name} while this one was stalled.")
             self._write()
 
     def release(self) -> None:
         self._stop.set()
-        _RELEASED.add(self.name)
-        with self._lock, suppress(OSError):  # a claim left behind lapses
-            self.objects.delete(self.key)
-            _RELEASED.discard(self.name)
+        if self._file_lock:
+            with self._writing, suppress(OSError):  # a claim left behind is seen to be dead, or lapses
+                self._file_lock.release(force=True)
+                self._remove(self.key)
+
+    def _remove(self, key: str) -> None:
+        self.objects.delete(key)
+        shutil.rmtree(_lock_folder(key), ignore_errors=True)
 
     def _write(self) -> None:
-        now = time.time()
-        who = {"name": self.name, "host": _host(), "pid": os.getpid(), "started": _started(os.getpid())}
-        with self._lock:
+        claim = {"host": socket.gethostname(), "pid": os.getpid(), "beat": time.time(), "progress": self.progress}
+        with self._writing:
             if not self._stop.is_set():
-                self.objects.put_json(self.key, {**who, "beat": now, "progress": self.progress})
-        self._beaten = now
+                self.objects.put_json(self.key, claim)
+        self._renewed = time.time()
 
     def _beat(self) -> None:
         pause = 1.0

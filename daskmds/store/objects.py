@@ -1,97 +1,48 @@
 """A store as keys and bytes, wherever it lies. Each write is atomic."""
 
+import asyncio
 import json
 import os
-import re
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-import fsspec
 import zarr.abc.store
-from zarr.core.buffer import cpu
-from zarr.core.sync import collect_aiterator, sync
+from fsspec.asyn import get_loop
+from zarr.buffer import cpu, default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore
 
 from daskmds.errors import InputError, redacted
+from daskmds.storage import filesystem, is_local, patiently
 
 Location = str | os.PathLike[str] | zarr.abc.store.Store
 
-FORMAT = 1
+FORMAT = 2
 ROOT = "zarr.json"
-PAUSES: tuple[float, ...] = (0.2, 1.0, 4.0)  # seconds before each retry of a failed request
+_REQUESTS = 8  # at a time
 
 T = TypeVar("T")
 
 
-def filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a path or URL, and the path within it."""
-    if re.match(r"(s3a?|gs|gcs|az|abfss?)://[^/@]*:.*@", url):
-        raise InputError(
-            f"The URL {redacted(url)} holds a password. Give credentials as the cloud's own tools take them, "
-            "such as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
-    try:
-        return fsspec.url_to_fs(url, use_listings_cache=False)
-    except ImportError as error:
-        raise InputError(
-            f"Reaching {redacted(url)} needs a package that is not installed ({error}). "
-            "Install daskmds with the extra s3, gcs or azure."
-        ) from None
-    except ValueError as error:
-        raise InputError(f"{redacted(url)} is no path or URL that can be opened: {redacted(error)}") from None
+def _request(call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Zarr's stores are asynchronous, and it has no public way to wait for them."""
+    return patiently(lambda: asyncio.run_coroutine_threadsafe(call(), get_loop()).result())
 
 
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    """The cloud libraries have errors of their own; callers expect OSError."""
-    try:
-        yield
-    except Exception as error:
-        if type(error).__module__.split(".")[0] not in (
-            "botocore",
-            "aiobotocore",
-            "aiohttp",
-            "azure",
-            "gcsfs",
-            "google",
-        ):
-            raise
-        refused = re.search("Credential|Auth|Profile|Param", type(error).__name__)
-        raise (PermissionError if refused else ConnectionError)(redacted(error)) from None
+async def _listed(names: AsyncIterator[str]) -> list[str]:
+    return [name async for name in names]
 
 
-def _patiently(call: Callable[[], T]) -> T:
-    for pause in PAUSES:
-        try:
-            with storage_errors():
-                return call()
-        except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            raise
-        except OSError:
-            time.sleep(pause)
-    with storage_errors():
-        return call()
-
-
-def write_file(url: str | os.PathLike[str], content: bytes) -> None:
-    fs, path = filesystem(os.fspath(url))
-    _patiently(lambda: fs.pipe_file(path, content))
-
-
-def is_local(url: str) -> bool:
-    return "://" not in url or url.startswith("file://")
-
-
-def group_metadata(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+def concurrently(request: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(request, items))
 
 
 class Objects:
     def __init__(self, location: Location) -> None:
         self.name = redacted(location)
+        self.unwritten: dict[str, bytes] = {}  # keys of a migration, which read as if they were stored
         if isinstance(location, zarr.abc.store.Store):
             self.zarr = location
         elif not isinstance(location, str | os.PathLike) or not self.name:
@@ -110,44 +61,52 @@ class Objects:
         return isinstance(self.zarr, LocalStore) and not self.zarr.root.exists()
 
     def get(self, key: str) -> bytes | None:
-        found = None if self._absent() else _patiently(lambda: sync(self.zarr.get(key, cpu.buffer_prototype)))
+        if key in self.unwritten or self._absent():
+            return self.unwritten.get(key)
+        found = _request(lambda: self.zarr.get(key, default_buffer_prototype()))
         return None if found is None else found.to_bytes()
 
-    def put(self, key: str, data: bytes) -> None:
-        _patiently(lambda: sync(self.zarr.set(key, cpu.Buffer.from_bytes(data))))
+    def get_json(self, key: str) -> Any:
+        """None if it is missing or damaged."""
+        try:
+            return json.loads(self.get(key) or b"")
+        except ValueError:
+            return None
 
-    def put_json(self, key: str, content: Any) -> None:
-        self.put(key, json.dumps(content, indent=1, sort_keys=True).encode())
+    def put(self, key: str, data: bytes, replace: bool = True) -> None:
+        write = self.zarr.set if replace else self.zarr.set_if_not_exists
+        _request(lambda: write(key, cpu.Buffer.from_bytes(data)))
+
+    def put_json(self, key: str, content: Any, replace: bool = True) -> None:
+        self.put(key, json.dumps(content, indent=1, sort_keys=True).encode(), replace)
 
     def delete(self, key: str) -> None:
-        _patiently(lambda: sync(self.zarr.delete(key)))
+        _request(lambda: self.zarr.delete(key))
 
     def keys(self, folder: str) -> list[str]:
-        if self._absent():
-            return []
-        found = _patiently(lambda: collect_aiterator(self.zarr.list_prefix(folder + "/")))
-        return sorted(key for key in found if key.startswith(folder + "/"))
+        found = [] if self._absent() else _request(lambda: _listed(self.zarr.list_prefix(folder + "/")))
+        return sorted(key for key in {*found, *self.unwritten} if key.startswith(folder + "/"))
 
     def root(self) -> dict[str, Any] | None:
         """The root's metadata, or None where nothing is yet. Anything that is not ours is refused."""
-        data = self.get(ROOT)
-        if data is None:
+        root = self.get_json(ROOT)
+        if root is None:
             try:
-                names = () if self._absent() else _patiently(lambda: collect_aiterator(self.zarr.list_dir("")))
+                names = [] if self._absent() else _request(lambda: _listed(self.zarr.list_dir("")))
             except FileNotFoundError:
-                names = ()
+                names = []
             # A run killed in its very first write leaves a partial file and nothing else.
             if all(name.startswith("zarr.") and name.endswith(".partial") for name in names if name):
                 return None
+            root = self.get_json(ROOT)  # another run may just have begun the store
         try:
-            root = json.loads(data or b"")
             version = root["attributes"]["daskmds_format"]
-        except (ValueError, KeyError, TypeError):
+        except (KeyError, TypeError):
             raise InputError(
-                f"{self.name} holds something that is not a daskmds store, and was left as it is. "
-                "Name a new or empty folder."
+                f"{self.name} is not a daskmds store, or its {ROOT} is damaged, and it was left as it is. "
+                "Name a new or empty folder, or restore that file from a copy."
             ) from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(f"{self.name} has store format {version}, and this daskmds reads {FORMAT}. Upgrade it.")
         return root
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from zarr.buffer import cpu
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import MemoryStore
 
 from daskmds.errors import InputError
-from daskmds.store.objects import ROOT, Location, Objects, group_metadata, storage_errors
-from daskmds.store.writer import PROGRESS, Writer
+from daskmds.store.objects import ROOT, Location, Objects, concurrently
+from daskmds.store.writer import PROGRESS, Writer, consolidated, group_metadata
 
 GROUPS = ("profile", "salient", "stream")
 _CHUNK = 2**19  # elements
@@ -43,20 +44,24 @@ def _commit(writer: Writer, group: str, nodes: dict[str, Any]) -> None:
     root = writer.root()
     assert root
     others = {name: node for name, node in _contents(writer).items() if name.split("/")[0] != group}
-    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": others | nodes}
-    writer.put_json(ROOT, root)
+    writer.put_json(ROOT, root | consolidated(others | nodes))
 
 
-def _withdraw(writer: Writer, group: str) -> None:
-    node = group_metadata(_UNFINISHED)
-    _commit(writer, group, {group: node})
+def withdraw(writer: Writer, group: str, remove: bool = False) -> None:
+    """Show a group as unfinished, or not at all, and delete its arrays."""
+    node = group_metadata(dict(_UNFINISHED))
+    _commit(writer, group, {} if remove else {group: node})
     writer.put_json(f"{group}/{ROOT}", node)
+    keys = [key for key in writer.keys(group) if remove or key != f"{group}/{ROOT}"]
+    # Readers that ignore consolidated metadata must not find an array while its chunks change.
+    for metadata in True, False:
+        concurrently(writer.delete, [key for key in keys if key.endswith(ROOT) == metadata])
 
 
 def announce(writer: Writer, group: str) -> None:
     """Show a group as unfinished, unless it has an earlier result to show."""
     if group not in attributes(writer):
-        _withdraw(writer, group)
+        withdraw(writer, group)
 
 
 def _encoding(variable: xr.Variable) -> dict[str, Any]:
@@ -88,15 +93,19 @@ def publish(writer: Writer, group: str, result: xr.Dataset) -> None:
     )
     files = {f"{group}/{key}": data.to_bytes() for key, data in sorted(encoded.items())}
     nodes = {key.removesuffix(f"/{ROOT}"): json.loads(data) for key, data in files.items() if key.endswith(ROOT)}
-    _withdraw(writer, group)
-    for key in writer.keys(group):
-        # Readers that ignore consolidated metadata must not find an array while its chunks change.
-        if key != f"{group}/{ROOT}" and (key.endswith(ROOT) or key not in files):
-            writer.delete(key)
-    for key in sorted(files, key=lambda key: (key.endswith(ROOT), -key.count("/"))):
-        writer.put(key, files[key])
+    withdraw(writer, group)
+    own = f"{group}/{ROOT}"
+    arrays = [key for key in files if key.endswith(ROOT) and key != own]
+    for keys in [key for key in files if not key.endswith(ROOT)], arrays, [own]:
+        concurrently(lambda key: writer.put(key, files[key]), keys)
     writer.delete(PROGRESS)
     _commit(writer, group, nodes)
+
+
+def _chunk_keys(name: str, array: dict[str, Any]) -> list[str]:
+    chunk = array["chunk_grid"]["configuration"]["chunk_shape"]
+    counts = (math.ceil(size / step) for size, step in zip(array["shape"], chunk, strict=True))
+    return ["/".join([name, "c", *map(str, index)]) for index in np.ndindex(*counts)]
 
 
 def load(objects: Objects, group: str) -> xr.Dataset:
@@ -107,20 +116,19 @@ def load(objects: Objects, group: str) -> xr.Dataset:
     if contents[group]["attributes"].get("state") != "finished":
         raise InputError(f"The {group} in {objects.name} is unfinished. Run the same command again to finish it.")
     mend = "Run the command that made it again, which writes it anew."
-    present = set(objects.keys(group))
-    for name, node in contents.items():
-        if name.startswith(f"{group}/"):
-            chunk = node["chunk_grid"]["configuration"]["chunk_shape"]
-            for index in np.ndindex(*(math.ceil(size / step) for size, step in zip(node["shape"], chunk, strict=True))):
-                if (key := "/".join([name, "c", *map(str, index)])) not in present:
-                    raise InputError(f"Chunk {key} of {objects.name} is missing. {mend}")
-    try:
-        with storage_errors():
-            result = xr.open_zarr(objects.zarr, group=group, chunks=None, consolidated=True).load()
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"A chunk of the {group} in {objects.name} is damaged ({error}). {mend}") from None
+    nodes = {name: node for name, node in contents.items() if name.split("/")[0] == group}
+    keys = [key for name, node in nodes.items() if name != group for key in _chunk_keys(name, node)]
+    chunks = dict(zip(keys, concurrently(objects.get, keys), strict=True))
     if _contents(objects).get(group) != contents[group]:
         return load(objects, group)  # replaced while it was read
+    for key in (key for key in keys if chunks[key] is None):
+        raise InputError(f"Chunk {key} of {objects.name} is missing. {mend}")
+    chunks[ROOT] = json.dumps(group_metadata({}) | consolidated(nodes)).encode()
+    buffers: dict[str, Any] = {key: cpu.Buffer.from_bytes(data or b"") for key, data in chunks.items()}
+    try:
+        result = xr.open_zarr(MemoryStore(buffers), group=group, chunks=None, consolidated=True).load()
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"A chunk of the {group} in {objects.name} is damaged ({error}). {mend}") from None
     del result.attrs["state"]
     return result.drop_encoding()
 

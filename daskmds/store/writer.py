@@ -1,21 +1,15 @@
-"""A run's hold on a store, and the working state that it keeps there."""
+"""A run's hold on a store."""
 
-import io
-import json
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
-import numpy as np
-from numcodecs import Blosc
+from daskmds.errors import StoreBusyError
+from daskmds.store.claim import FOLDER, Claim
+from daskmds.store.objects import FORMAT, ROOT, Location, Objects
 
-from daskmds.errors import InputError
-from daskmds.store.claim import Claim
-from daskmds.store.objects import FORMAT, ROOT, Location, Objects, group_metadata
-
-# Zarr never lists the keys under an array, so declaring `work` as one hides them from every reader.
-_WORK = {
+PROGRESS = "work/progress.json"  # there while a job is part done
+# Zarr never lists the keys under an array, so declaring a folder as one hides them from every reader.
+_HIDDEN = {
     "zarr_format": 3,
     "node_type": "array",
     "shape": [],
@@ -25,46 +19,16 @@ _WORK = {
     "fill_value": 0,
     "codecs": [{"name": "bytes"}],
     "dimension_names": [],
-    "attributes": {"long_name": "holds the state that daskmds resumes and appends from"},
+    "attributes": {"long_name": "a folder of daskmds"},
 }
-PROGRESS = "work/progress.json"  # there while a job is part done
-_CODEC, _PIECE = Blosc("lz4", 5, Blosc.SHUFFLE), 2**22  # elements
 
 
-class Work(NamedTuple):
-    """Working state, saved in one key and so all or nothing."""
-
-    facts: dict[str, Any]
-    arrays: dict[str, Any]
+def group_metadata(attributes: dict[str, object]) -> dict[str, object]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
-def work_key(name: str) -> str:
-    return f"work/{name}.zip"
-
-
-def load_work(objects: Objects, name: str) -> Work | None:
-    data = objects.get(work_key(name))
-    if data is None:
-        return None
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            contents = json.loads(archive.read("contents.json"))
-            arrays = {label: np.empty(shape, kind) for label, (kind, shape) in contents["arrays"].items()}
-            for member, piece in _pieces(arrays):
-                _CODEC.decode(archive.read(member), piece)
-        return Work(contents["facts"], arrays)
-    except (RuntimeError, ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile):
-        raise InputError(
-            f"{work_key(name)} in {objects.name} is damaged: its checksum fails. "
-            "Restore it from a copy, or run on all the input with a new store."
-        ) from None
-
-
-def _pieces(arrays: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for label, array in arrays.items():
-        flat = np.ascontiguousarray(array).reshape(-1)
-        for k, at in enumerate(range(0, len(flat), _PIECE)):
-            yield f"{label}/{k}", flat[at : at + _PIECE]
+def consolidated(nodes: dict[str, object]) -> dict[str, object]:
+    return {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes}}
 
 
 class Writer(Objects):
@@ -74,37 +38,35 @@ class Writer(Objects):
         super().__init__(location)
         self._plain = Objects(self.zarr)
         self._plain.name = self.name
-        self.claim = Claim(self._plain)
-        self.held = False
+        self.claim, self.held = Claim(self._plain), False
+        self.on_success: list[Callable[[], None]] = []  # last writes, for when the whole job has ended well
 
-    def hold(self) -> None:
+    def hold(self, is_new: bool = True) -> None:
         if self.held:
             return
-        if self.root() is None:
-            contents = {"kind": "inline", "must_understand": False, "metadata": {}}
-            root = {**group_metadata({"daskmds_format": FORMAT}), "consolidated_metadata": contents}
-            self._plain.put_json(ROOT, root)
-        if self.get("work/zarr.json") is None:
-            self._plain.put_json("work/zarr.json", _WORK)
+        if is_new:
+            self._plain.put_json(ROOT, group_metadata({"daskmds_format": FORMAT}) | consolidated({}), replace=False)
         self.claim.take()
+        if is_new and self.keys("history"):
+            raise StoreBusyError(f"Another run began {self.name} while this one read its input. Run it again.")
         self.held = True
+        for key in self.keys("work"):
+            if key.endswith(".partial") and not key.startswith(FOLDER):  # left by a killed run
+                self.delete(key)
 
-    def put(self, key: str, data: bytes) -> None:
+    def hide_folders(self) -> None:
+        for folder in "work", "history":
+            if self.get_json(f"{folder}/{ROOT}") is None:
+                self.put_json(f"{folder}/{ROOT}", _HIDDEN)
+
+    def put(self, key: str, data: bytes, replace: bool = True) -> None:
         self.hold()
         self.claim.confirm()
-        super().put(key, data)
+        super().put(key, data, replace)
 
     def delete(self, key: str) -> None:
         self.claim.confirm()
         super().delete(key)
-
-    def save_work(self, name: str, work: Work) -> None:
-        buffer, kinds = io.BytesIO(), {label: (array.dtype.str, array.shape) for label, array in work.arrays.items()}
-        with zipfile.ZipFile(buffer, "w") as archive:  # which keeps a checksum of each member
-            archive.writestr(zipfile.ZipInfo("contents.json"), json.dumps({"facts": work.facts, "arrays": kinds}))
-            for member, piece in _pieces(work.arrays):
-                archive.writestr(zipfile.ZipInfo(member), _CODEC.encode(piece))
-        self.put(work_key(name), buffer.getvalue())
 
 
 @contextmanager
@@ -116,10 +78,9 @@ def writing(location: "Location | Writer | None") -> Iterator[Writer | None]:
     writer = Writer(location)
     try:
         if writer.root() is not None:
-            writer.hold()
-            for key in writer.keys("work"):
-                if key.endswith(".partial") and "/claims/" not in key:  # left by a killed run
-                    writer.delete(key)
+            writer.hold(is_new=False)
         yield writer
+        for last_write in writer.on_success:
+            last_write()
     finally:
         writer.claim.release()

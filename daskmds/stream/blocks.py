@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskmds.stream.batches import Batch
+from daskmds.read.batches import Batch
+from daskmds.read.matrices import Indices
 from daskmds.stream.items import total
-from daskmds.stream.matrices import Indices
 
 _MOST_PER_FRAME = 32
 _ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one

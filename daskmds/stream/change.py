@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.jit import reduction
+from daskmds.read.matrices import Indices
 from daskmds.stream.blocks import Blocks, pair_index, triangle
-from daskmds.stream.matrices import Indices
 
 Floats = NDArray[np.float64]
 

@@ -7,9 +7,9 @@ import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.read.files import natural
+from daskmds.read.matrices import Indices
 from daskmds.stream.epochs import STATUS_MEANINGS, TESTED, Outcome, Reference, Settings
-from daskmds.stream.ledger import Frames
-from daskmds.stream.matrices import Indices
+from daskmds.stream.framed import Frames
 from daskmds.stream.tables import MOST_CELLS
 from daskmds.variables import flags, variable
 
@@ -18,7 +18,7 @@ ACTIVE, CONSTANT, ABSENT, RARE = range(4)
 
 def _followed(frames: Frames, settings: Settings, references: list[Reference], outcomes: list[Outcome]) -> Indices:
     """Every item that was active or moved, and the most frequent of the others."""
-    names = frames.ledger.items
+    names = frames.items
     weight = np.zeros(len(names))
     for outcome in outcomes:
         weight[outcome.items] += outcome.counts
@@ -29,7 +29,7 @@ def _followed(frames: Frames, settings: Settings, references: list[Reference], o
     chosen = order[np.argsort(-weight[order], kind="stable")[: np.isinf(weight).sum() + settings.max_items]]
     if len(outcomes) * len(chosen) * (2 * settings.components + 2) > MOST_CELLS:
         raise InputError(f"{len(outcomes):,} frames of {len(chosen):,} items are too many. Give a longer frame.")
-    return np.sort(chosen) if frames.ledger.facts["reading"]["form"] == "wide" else order[np.isin(order, chosen)]
+    return np.sort(chosen) if frames.form == "wide" else order[np.isin(order, chosen)]
 
 
 def _onsets(outcomes: list[Outcome]) -> list[bool]:
@@ -123,7 +123,7 @@ def _findings(outcomes: list[Outcome], place: Indices) -> dict[str, Any]:
 
 
 def assemble(frames: Frames, settings: Settings, references: list[Reference], outcomes: list[Outcome]) -> xr.Dataset:
-    names, chosen = frames.ledger.items, _followed(frames, settings, references, outcomes)
+    names, chosen = frames.items, _followed(frames, settings, references, outcomes)
     place = np.full(len(names), len(chosen))
     place[chosen] = np.arange(len(chosen))
     epochs = (np.arange(len(outcomes)) - settings.reference).clip(0) // (settings.refresh or len(outcomes))

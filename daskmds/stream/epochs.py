@@ -10,13 +10,13 @@ import pandas as pd
 
 from daskmds import durations, tasks
 from daskmds.errors import InputError
+from daskmds.read.matrices import Indices
 from daskmds.store.results import fingerprint
 from daskmds.stream import mca
 from daskmds.stream.blocks import Blocks, Frame, block_length, most_blocks
 from daskmds.stream.change import Verdict, compare
+from daskmds.stream.framed import Frames
 from daskmds.stream.items import frequent, total
-from daskmds.stream.ledger import Frames
-from daskmds.stream.matrices import Indices
 from daskmds.stream.mca import Floats
 
 REFERENCE, TESTED, TOO_LITTLE_DATA, STILL_FILLING = range(4)
@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """Items are places in the ledger's list."""
+    """Items are places in the list of all the stream's items."""
 
     frames: Indices  # first and stop
     rows: Indices
@@ -106,7 +106,7 @@ def _baseline(frames: Frames, numbers: range, settings: Settings) -> tuple[Block
 
 def _fitted(frames: Frames, numbers: range, baseline: Any, settings: Settings, last: Reference | None) -> Reference:
     blocks, counts, size, length = baseline
-    place = frames.ledger.items.get_indexer
+    place = frames.items.get_indexer
     active = place(blocks.items[:size])
     fit = mca.fit(blocks.table(len(blocks.items))[:size, :size], blocks.all_rows, settings.components)
     cluster = mca.clusters(fit.position[:, 1], settings.clusters)
@@ -117,8 +117,16 @@ def _fitted(frames: Frames, numbers: range, baseline: Any, settings: Settings, l
                 mca.turned(fit, shared, last.position[old]),
                 mca.renumbered(cluster, shared, last.cluster[old]),
             )
-    facts = [numbers.start, numbers.stop], blocks.all_rows, float(length), place(counts.index), counts, active, cluster
-    return Reference._make([*map(np.asarray, facts), *fit])
+    return Reference(
+        frames=np.array([numbers.start, numbers.stop]),
+        rows=np.asarray(blocks.all_rows),
+        block=np.asarray(float(length)),
+        seen=place(counts.index),
+        counts=counts.to_numpy(),
+        active=active,
+        cluster=cluster,
+        **fit._asdict(),
+    )
 
 
 class _Epoch(NamedTuple):
@@ -141,7 +149,7 @@ class _Epoch(NamedTuple):
 
     def outcome(self, job: tuple[int, tuple[Blocks, pd.Index], Blocks | None]) -> Outcome:
         status, (blocks, skipped), previous = job
-        place, settings = self.frames.ledger.items.get_indexer, self.settings
+        place, settings = self.frames.items.get_indexer, self.settings
         items, table = place(blocks.items), blocks.table(len(blocks.items))
         first = second = Verdict(np.nan, [])
         if status == TESTED:
@@ -159,8 +167,18 @@ class _Epoch(NamedTuple):
         )
         stirred = np.array([codes[found.item] for found in second.findings], np.int64)
         position, centre = mca.project(self.reference.standard, table, blocks.all_rows)
-        parts = blocks.all_rows, status, items, table.diagonal().copy(), position, centre, place(skipped)
-        return Outcome._make([*map(np.asarray, parts), np.array([first.p_value, second.p_value]), findings, stirred])
+        return Outcome(
+            rows=np.asarray(blocks.all_rows),
+            status=np.asarray(status),
+            items=items,
+            counts=table.diagonal().copy(),
+            position=position,
+            centre=centre,
+            skipped=place(skipped),
+            p_values=np.array([first.p_value, second.p_value]),
+            findings=findings,
+            stirred=stirred,
+        )
 
     def outcomes(self, statuses: dict[int, int]) -> Iterator[tuple[int, Outcome]]:
         needed = sorted({*statuses, *(k - 1 for k, status in statuses.items() if status == TESTED)})
@@ -178,41 +196,40 @@ def _is_filling(frames: Frames) -> bool:
     """Whether more records are due in the last frame."""
     framing, count = frames.framing, len(frames.keys)
     if not framing.span:
-        return bool(framing.rows and frames.befores[-1] % framing.rows)
+        return bool(framing.rows and frames.rows % framing.rows)
     *before, last = frames.each(range(max(0, count - 2), count))
     times = np.sort(np.concatenate([np.asarray(part.times) for frame in (*before, last) for part in frame.slices]))
-    left, pause = int(framing.starts([count])[0] - times[-1]), np.diff(times).max(initial=0)
+    left, pause = int(framing.starts([frames.keys[-1] + 1])[0] - times[-1]), np.diff(times).max(initial=0)
     # A shop is shut all night: only the count of records tells its first hour from its last.
     return left > pause or (left > framing.span / 50 and bool(before) and last.rows < before[0].rows / 2)
 
 
 def analyse(
-    frames: Frames, settings: Settings, known: dict[str, Any], done: Callable[[], object]
+    frames: Frames,
+    settings: Settings,
+    fits: dict[str, Reference],
+    known: dict[str, Outcome],
+    done: Callable[[], object],
 ) -> tuple[list[tuple[str, Reference]], list[tuple[str, Outcome]]]:
-    """Return every epoch's reference and every frame's outcome with their names in `known`, to which they are added."""
+    """Return every epoch's reference and every frame's outcome by their names in `fits` and `known`."""
     count, first = len(frames.keys), settings.reference
-    if count < first:
-        raise InputError(
-            f"The reference is {first} frames, but the records fill only {count}. Give a shorter reference or frame"
-            + (", or run again with more records: the store keeps these." if frames.ledger.writer else ".")
-        )
     starts = list(range(first, max(count, first + 1), settings.refresh or count))
     filling, marks = _is_filling(frames), [frames.mark(k) for k in range(count)]
     references: list[tuple[str, Reference]] = []
     outcomes: list[tuple[str, Outcome]] = []
-    name = fingerprint(settings, frames.framing.described(), frames.ledger.facts["edition"])
+    name = fingerprint(settings, frames.framing.described())
     for start, stop in zip(starts, [*starts[1:], count], strict=True):
         numbers, last = range(start - first, start), references[-1][1] if references else None
         name, baseline = fingerprint(name, marks[numbers.start : start]), None
-        if name not in known:
+        if name not in fits:
             baseline = _baseline(frames, numbers, settings)
             if baseline is None and last is None:
                 raise InputError(
                     f"Fewer than two items vary in the reference, the first {first} frames, so there is nothing to "
                     "map. Give a longer reference, or check the columns."
                 )
-            known[name] = _fitted(frames, numbers, baseline, settings, last) if baseline else last
-        reference = known[name]
+            fits[name] = _fitted(frames, numbers, baseline, settings, last) if baseline else references[-1][1]
+        reference = fits[name]
         references.append((name, reference))
         statuses = {
             k: REFERENCE if k < first else STILL_FILLING if filling and k == count - 1 else TESTED

@@ -10,12 +10,11 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import InputError, whole_number
+from daskmds.read.batches import Batch, times_of
 from daskmds.read.cells import look
 from daskmds.read.files import natural
+from daskmds.read.matrices import Indices
 from daskmds.read.zones import NO_ZONE, to_wall, zone_named
-from daskmds.stream.batches import Batch, times_of
-from daskmds.stream.matrices import Indices
-from daskmds.stream.sources import Source
 from daskmds.variables import variable
 
 MOST_FRAMES = 100_000
@@ -46,13 +45,13 @@ class Framing:
             raise InputError(f"frame={frame!r} is longer than the limit, 20,000 days.")
         return cls(span=span)
 
-    def of(self, source: Source) -> "Framing":
-        if self.span and source.roles.time is None:
+    def of(self, timed: bool, zone: str, order: tuple[str, ...]) -> "Framing":
+        if self.span and not timed:
             raise InputError(
                 f"frame='{durations.spell(self.span)}' is a duration, but the records have no time column. "
                 "Name it as time, or give frame as a count of rows."
             )
-        return replace(self, zone=source.zone, order=source.order)
+        return replace(self, zone=zone, order=order)
 
     def from_midnight(self, first: int) -> "Framing":
         return replace(self, origin=int(to_wall(np.array([first]), self.zone)[0].normalize().value))
@@ -105,12 +104,12 @@ class Framing:
         held = np.flatnonzero(np.diff(edges))
         return [keys[k] for k in _limited(held.tolist())], np.append(edges[held], batch.rows)
 
-    def all_keys(self, found: Any) -> list[Any]:
+    def all_keys(self, found: Any, first: int | None = 0) -> list[Any]:
         """Every frame in order, given the keys of some that hold records."""
         if not found:
             raise InputError("There are no records: the table has no rows. Give some.")
         if not self.by:
-            return list(_limited(range(0, max(found) + 1)))
+            return list(_limited(range(first or 0, max(found) + 1)))
         labels = sorted(_limited(found), key=natural)
         values = pd.Index(self.order).get_indexer(labels) if set(labels) <= set(self.order) else _typed(labels)
         return labels if values.dtype == object else [labels[k] for k in np.argsort(values, kind="stable")]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.axes import oriented
-from daskmds.stream.matrices import Indices
+from daskmds.read.matrices import Indices
 
 Floats = NDArray[np.float64]
 

@@ -1,27 +1,26 @@
 """`monitor`."""
 
-from contextlib import ExitStack
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from daskmds import durations
-from daskmds.errors import InputError, whole_number
+from daskmds.errors import InputError, refuse_changed, whole_number
+from daskmds.history.held import History
+from daskmds.history.records import as_records
 from daskmds.progress import progress_bar
+from daskmds.read.batches import Roles
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
 from daskmds.store.results import announce, current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
-from daskmds.stream.batches import Roles
+from daskmds.stream import alarms
+from daskmds.stream.cache import Cache
 from daskmds.stream.dataset import assemble
-from daskmds.stream.epochs import Settings, analyse
+from daskmds.stream.epochs import Outcome, Reference, Settings, analyse
+from daskmds.stream.framed import Frames
 from daskmds.stream.frames import Framing
-from daskmds.stream.intake import take_in
-from daskmds.stream.ledger import Frames, Ledger
-from daskmds.stream.memo import load_memo, save_memo
-from daskmds.stream.sources import source_of
 
 
 def monitor(
@@ -43,6 +42,8 @@ def monitor(
     min_effect: float = 0.1,
     seed: int = 0,
     revise: bool = False,
+    overlap: str | None = None,
+    allow_gaps: bool = False,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Map the items of a binary stream, follow them from frame to frame, and name what changes.
@@ -72,7 +73,11 @@ def monitor(
     seed : int
         Of the permutations.
     revise : bool
-        Let records or parameters that contradict the store's replace them.
+        Let the input change stored records, and the options differ from the store's.
+    overlap : {"repeat", "add"}, optional
+        How records count where they overlap others, and that cannot be told.
+    allow_gaps : bool
+        Take stamps that lie years from the others.
     progress : bool, optional
         Show progress on stderr. By default only on a terminal or in a notebook.
 
@@ -105,36 +110,26 @@ def monitor(
         _within("min_effect", min_effect, 0, 2),
         whole_number("seed", seed, 0),
     )
-    with writing(store) as writer, ExitStack() as cleanup:
-        ledger, (known, facts) = Ledger(writer, cleanup), load_memo(writer)
-        roles = Roles(time, by, record, item)
-        source = source_of(records, roles, True, ledger.facts["files"])
-        timed, framing = source.roles.time is not None, framing.of(source)
+    with writing(store) as writer:
+        flags = {"revise": revise, "allow_gaps": allow_gaps or not framing.span}
+        records = as_records(writer, records, Roles(time, by, record, item), overlap, progress, **flags)
+        history, timed = records.history, records.kind["a clock"]
         if isinstance(block, str) and not timed:
             raise InputError(f"block={block!r} is a duration, but the records have no time column. Give a count.")
-        kind = "rows" if framing.rows else "time" if framing.span else f"column {framing.by}"
-        reading = {"form": source.form, "frames by": kind, "timed": timed, "timezone": source.zone}
-        asked = ledger.facts["asked"] if source.asked is None else source.asked
-        reading |= {option: asked.get(option) for option in ("where", "columns", "ignore")}
+        framing = framing.of(timed, history.manifest.zone(), records.order)
         options = {"frame": framing.described().get("frame"), **settings._asdict()}
-        stored = ledger.facts.get("reading", reading) | facts.get("options", options)
-        different = [name for name, value in (reading | options).items() if stored[name] != value]
-        if writer and different and not revise:
+        if not revise:
+            refuse_changed(history.manifest.settings, options, "a stream")
+        frames = Frames(records, framing)
+        if len(frames.keys) < settings.reference:
+            history.commit(writer)
             raise InputError(
-                f"{writer.name} holds a stream with {different[0]}={stored[different[0]]!r}, not "
-                f"{(reading | options)[different[0]]!r}. Name another store, or set revise to replace it."
+                f"The reference is {settings.reference} frames, but the records fill only {len(frames.keys)}. Give a "
+                "shorter reference or frame"
+                + (", or run again with more records: the store keeps these." if writer else ".")
             )
-        if reading.keys() & different:
-            ledger.clear()
-            source = source_of(records, roles, True)
-        ledger.facts |= {
-            "reading": reading,
-            "asked": asked,
-            "date_order": source.date_order or ledger.facts["date_order"],
-        }
-        with progress_bar("records", len(source.batches), progress) as advance:
-            take_in(ledger, source, framing, revise, advance)
-        return _finish(Frames(ledger, framing), settings, known, facts | {"options": options}, progress)
+        history.manifest.settings = options
+        return _finish(history, frames, settings, writer, progress)
 
 
 def _within(name: str, value: Any, low: float, high: float) -> float:
@@ -144,34 +139,36 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
 
 
 def _finish(
-    frames: Frames, settings: Settings, known: dict[str, Any], facts: dict[str, Any], progress: bool | None
+    history: History, frames: Frames, settings: Settings, writer: Writer | None, progress: bool | None
 ) -> xr.Dataset:
-    writer, reported = frames.ledger.writer, facts.get("reported", {})
-    left = max(1, len(frames.keys) - len(reported))
-    if writer:
-        announce(writer, "stream")
+    items = frames.items.tolist()
+    fits, known = Cache(writer, Reference, items), Cache(writer, Outcome, items)
+    left = max(1, len(frames.keys) - len(known))
+
+    def save(writer: Writer) -> None:
+        fits.save(writer)
+        known.save(writer)
 
     def done() -> None:
+        if writer and not checkpoints.done:  # the first reference could be fitted, so the input will do
+            history.commit(writer)
+            announce(writer, "stream")
         advance(1)
         checkpoints.add(1)
 
-    with (
-        progress_bar("frames", left, progress) as advance,
-        Checkpoints(writer, left, lambda held: save_memo(held, known, facts)) as checkpoints,
-    ):
-        references, outcomes = analyse(frames, settings, known, done)
-    name = fingerprint([name for name, _ in references + outcomes], frames.ledger.items.tolist())
+    with progress_bar("frames", left, progress) as advance, Checkpoints(writer, left, save) as checkpoints:
+        references, outcomes = analyse(frames, settings, fits, known, done)
+    name = fingerprint([name for name, _ in references + outcomes], items)
     result = current(writer, "stream", name)
+    is_stored = result is not None
     if result is None:
         result = assemble(frames, settings, [found for _, found in references], [found for _, found in outcomes])
-        if writer:
+    if writer:
+        history.commit(writer)
+        if not is_stored:
             result.attrs["fingerprint"] = name
             publish(writer, "stream", result)
-    # Saved last, so that a run killed before it could report a change leaves that to the next.
-    columns = (result[name].values.tolist() for name in ("rows", "status", "onset"))
-    states = dict(zip(map(str, result["frame"].values), map(list, zip(*columns, strict=True)), strict=True))
-    if writer and (states != reported or len(known) > len(references + outcomes)):
-        save_memo(writer, dict(references + outcomes), facts | {"reported": states})
-    result.encoding["processed"] = np.array([reported.get(label) != state for label, state in states.items()])
-    result.encoding["alarmed"] = np.array([reported.get(label, [False])[-1] for label in states])
+        for cache, names in (frames.cache, frames.index_names), (fits, dict(references)), (known, dict(outcomes)):
+            cache.save(writer, only=names)
+        writer.on_success.append(lambda: alarms.deliver(writer, result))
     return result

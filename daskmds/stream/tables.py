@@ -12,12 +12,14 @@ import xarray as xr
 from daskmds import tasks
 from daskmds.durations import Length
 from daskmds.errors import InputError, whole_number
+from daskmds.history.lazy import batches_of
+from daskmds.read.batches import Batch, Roles
 from daskmds.read.files import natural
-from daskmds.stream.batches import Batch, Roles
+from daskmds.read.long import whole_records
+from daskmds.read.matrices import Indices, mirror
+from daskmds.read.sources import Source
 from daskmds.stream.frames import Framing
 from daskmds.stream.items import frequent, total
-from daskmds.stream.matrices import Indices, mirror
-from daskmds.stream.sources import Source, source_of
 from daskmds.variables import variable
 
 MOST_CELLS = 2**29  # of all the tables together: 4 GB
@@ -180,8 +182,10 @@ def burt_tables(
             [2, 2]]])
     """
     framing, most = Framing.asked(frame, by), whole_number("max_items", max_items, 2, 20_000)
-    source = source_of(records, Roles(time, by, record, item), ordered=bool(framing.rows))
-    counts, framing = _aggregate(source, framing.of(source), most)
+    source = batches_of(records, Roles(time, by, record, item))
+    if source.form == "long" and source.batches:
+        source = source._replace(batches=[dask.delayed(whole_records, pure=False)(*source.batches)])
+    counts, framing = _aggregate(source, framing.of(source.timed, source.zone, source.order), most)
     assert counts.items is not None
     keys = framing.all_keys(counts.frames)
     if counts.items.empty:

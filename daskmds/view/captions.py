@@ -8,14 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from daskmds import durations
+from daskmds.errors import counted
 from daskmds.variables import meanings
 from daskmds.view.colours import clock
 
 UNTESTED = ("too little data", "still filling")
-
-
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def lags(result: xr.Dataset) -> tuple[Any, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from daskmds.errors import InputError, redacted
-from daskmds.store.objects import filesystem, write_file
+from daskmds.storage import filesystem, write_file
 
 
 def save(result: xr.Dataset, profile: xr.Dataset | None, path: str, color: Any = None, view: str | None = None) -> None:

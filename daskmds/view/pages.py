@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError
-from daskmds.store.objects import Location, write_file
+from daskmds.storage import write_file
+from daskmds.store.objects import Location
 from daskmds.store.results import shown_in
 from daskmds.view.kinds import kind_of
 

@@ -1,9 +1,7 @@
-"""From any kind of records to Dask tasks that each give one batch."""
+"""From records in memory or in Dask to Dask tasks that each give one batch."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -14,30 +12,27 @@ from dask.delayed import Delayed
 
 from daskmds import tasks
 from daskmds.errors import InputError, listing
+from daskmds.read.batches import Roles, cells_of, from_sparse, from_table
 from daskmds.read.cells import plain
+from daskmds.read.contents import Facts
 from daskmds.read.files import is_paths
-from daskmds.read.records import plan_of
 from daskmds.read.switches import MOST_ITEMS
 from daskmds.read.zones import NO_ZONE
-from daskmds.stream import long
-from daskmds.stream.batches import Roles, cells_of, from_sparse, from_table
 
 _CELLS, _ENTRIES = 2**24, 2**20  # in a partition of a table, and of a sparse matrix, in memory
 _INDEX = "(index)"
 
 
-@dataclass
-class Source:
+class Source(NamedTuple):
     batches: list[Delayed]
     form: str  # wide, long or baskets
-    roles: Roles = field(default_factory=Roles)
+    timed: bool = False
+    by: str | None = None
     zone: str = NO_ZONE
-    owners: list[str] = field(default_factory=list)  # each batch's file
-    versions: dict[str, str] = field(default_factory=dict)  # of those files
-    unchanged: set[str] = field(default_factory=set)  # the files that were skipped
-    date_order: str | None = None
-    asked: dict[str, Any] | None = None  # the options of read_records
     order: tuple[str, ...] = ()  # of the values of an ordered `by` column
+
+    def kind(self) -> Facts:
+        return {"the form": self.form, "a clock": self.timed, "the zone": self.zone, "by": self.by and plain(self.by)}
 
 
 def _find(table: Any, name: Any, option: str) -> Any:
@@ -95,7 +90,7 @@ def _roles(table: pd.DataFrame, asked: Roles) -> Roles:
     return Roles(time, by, record, item, basket)
 
 
-def _of_table(table: Any, asked: Roles, ordered: bool) -> Source:
+def _of_table(table: Any, asked: Roles) -> Source:
     lazy = not isinstance(table, pd.DataFrame)
     sample = table._meta if lazy else table
     roles = _roles(sample, asked)
@@ -103,18 +98,14 @@ def _of_table(table: Any, asked: Roles, ordered: bool) -> Source:
     zone = None if clock is None else getattr(cells_of(clock[:1]).type, "tz", None)
     kind = None if roles.by is None else sample[roles.by].dtype
     order = tuple(map(str, kind.categories)) if isinstance(kind, pd.CategoricalDtype) and kind.ordered else ()
-    if roles.item is not None and lazy and table.npartitions > 1:
-        batches = long.shuffled(table, roles, ordered)
-    elif lazy:
-        convert = from_table if roles.item is None else long.from_long
-        batches = [dask.delayed(convert)(part, roles) for part in table.to_delayed()]
-    elif roles.item is not None:
-        batches = [tasks.task(long.from_long, table, roles)]
+    if lazy:
+        batches = [dask.delayed(from_table)(part, roles) for part in table.to_delayed()]
     else:
         step = 64 * max(64, _CELLS // 64 // max(table.shape[1], 16))
         batches = [tasks.task(from_table, table.iloc[at : at + step], roles) for at in range(0, len(table), step)]
     form = "long" if roles.item is not None else "wide" if roles.basket is None else "baskets"
-    return Source(batches, form, roles, NO_ZONE if zone is None else str(zone), order=order)
+    by = None if roles.by is None else str(roles.by)
+    return Source(batches, form, roles.time is not None, by, NO_ZONE if zone is None else str(zone), order)
 
 
 def _of_sparse(matrix: Any) -> Source:
@@ -160,25 +151,12 @@ def _as_table(records: Any, asked: Roles) -> Any:
     return pd.DataFrame(records, copy=False)
 
 
-def source_of(records: Any, asked: Roles, ordered: bool, known: Mapping[str, str] | None = None) -> Source:
-    """Files whose version is `known` are not read. `ordered` keeps a long table's records in input order."""
+def source_of(records: Any, asked: Roles) -> Source:
     if is_paths(records):
         raise InputError("Records must be a table or an array, not text. To read files, pass read_records(path).")
     if hasattr(records, "tocsr"):
         if any(asked):
             raise InputError("A sparse matrix has no named columns. Give frame as a count of rows, and nothing else.")
         return _of_sparse(records)
-    if plan := plan_of(records):
-        everything, plan = (
-            plan.versions(),
-            plan.with_columns({option: getattr(asked, option) for option in ("by", "time", "record", "item")}).without(
-                known or {}
-            ),
-        )
-        source = _of_table(plan.frame(), Roles(by=plan.by_name), ordered)
-        source.owners, source.versions, source.date_order = plan.owners(), plan.versions(), plan.date_order
-        source.asked = {option: value for option, value in plan.asked.items() if option != "by"}
-        source.unchanged = everything.keys() - source.versions.keys()
-        return source
     is_table = isinstance(records, pd.DataFrame) or (hasattr(records, "_meta") and hasattr(records, "iloc"))
-    return _of_table(records if is_table and records.ndim == 2 else _as_table(records, asked), asked, ordered)
+    return _of_table(records if is_table and records.ndim == 2 else _as_table(records, asked), asked)

@@ -1,17 +1,19 @@
 """A partition of records in compact form, whatever form it came in."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskmds.errors import InputError
-from daskmds.read.numbers import CellError, distinct
+from daskmds.read.matrices import Dense, Indices, Matrix, Sparse, Words
+from daskmds.read.numbers import CellError
 from daskmds.read.stamps import DAY_FIRST, NO_TIME, Times, date_order, order_matters, to_stamps
 from daskmds.read.switches import MOST_ITEMS, to_switches
-from daskmds.stream.matrices import Dense, Indices, Matrix, Sparse, Words
 
 
 class Roles(NamedTuple):
@@ -31,18 +33,39 @@ class Batch:
     times: Times | None = None
     groups: Indices | None = None  # each record's place in `labels`
     labels: list[str] | None = None  # the values of the `by` column
-    ids: Words | None = None  # hashed record ids of a long table
+    ids: Words | None = None  # of a long table, whose rows are then its lines: their hashed record ids
+    unended: bool = False
 
     @property
     def rows(self) -> int:
         return self.matrix.rows
+
+    @property
+    def size(self) -> int:
+        return sum(getattr(array, "nbytes", 0) for array in self.content())
 
     def arrays(self) -> dict[str, Any]:
         """The arrays with one entry a record."""
         return {name: array for name in ("times", "groups", "ids") if (array := getattr(self, name)) is not None}
 
     def take(self, rows: Indices) -> "Batch":
-        return replace(self, matrix=self.matrix.take(rows), **{k: v[rows] for k, v in self.arrays().items()})
+        arrays = {name: array[rows] for name, array in self.arrays().items()}
+        return replace(self, matrix=self.matrix.take(rows), unended=False, **arrays)
+
+    def hashes(self) -> Words:
+        """Of each row's items by name, so that neither the columns' order nor absent items matter."""
+        hashes = self.matrix.sums(hashed(self.items))
+        if self.groups is not None:
+            hashes += np.uint64(3) * hashed(self.labels)[self.groups]
+        for array in self.ids, self.times:
+            hashes = hashes if array is None else pd.util.hash_array(hashes) + pd.util.hash_array(array)
+        return hashes
+
+    def blank(self) -> Any:
+        return np.zeros(self.rows, bool)
+
+    def content(self) -> list[Any]:
+        return [self.items, self.labels, *vars(self.matrix).values(), *self.arrays().values()]
 
     def cut(self, start: int, stop: int) -> "Batch":
         if stop - start == self.rows:
@@ -60,7 +83,7 @@ def hashed(words: Any) -> Words:
 
 def cells_of(column: Any) -> pa.Array:
     try:
-        cells = pa.array(column, from_pandas=True)
+        cells = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
         if isinstance(getattr(cells.type, "value_type", cells.type), pa.ExtensionType):
             raise pa.ArrowTypeError
     except pa.ArrowException:  # numbers and words mixed, periods, intervals: as they are written
@@ -74,9 +97,13 @@ def coded(cells: pa.Array) -> tuple[Indices, list[str]]:
     if pa.types.is_dictionary(cells.type):
         places, labels = coded(cells.dictionary)
         return np.append(places, -1)[cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()], labels
-    words, found = distinct(cells)
-    places, unique = pd.factorize(words.mask(words == "").str.normalize("NFC"))
-    return places[found], unique.tolist()
+    found = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    words = pc.utf8_trim_whitespace(found.dictionary)
+    if not pc.all(pc.string_is_ascii(words), min_count=0).as_py():
+        words = pa.array([unicodedata.normalize("NFC", word) for word in words.to_pylist()], pa.string())
+    unique = pc.if_else(pc.equal(words, ""), None, words).dictionary_encode()
+    places = unique.indices.fill_null(-1).to_numpy().astype(np.int64)
+    return places[found.indices.to_numpy()], unique.dictionary.to_pylist()
 
 
 def filled(column: Any, name: object, role: str) -> tuple[Indices, list[str]]:
@@ -116,6 +143,15 @@ def baskets(records: Any, cells: pa.Array, rows: int) -> tuple[list[str], Sparse
     return items, Sparse.of(records[kept], entries[kept], rows, len(items))
 
 
+def lines(records: Any, record_column: object, items: Any, marks: dict[str, Any]) -> Batch:
+    """The lines of a long table. An id counts within its value of `by`."""
+    places, names = filled(records, record_column, "record")
+    ids = hashed(names)[places]
+    if "groups" in marks:
+        ids += np.uint64(3) * hashed(marks["labels"])[marks["groups"]]
+    return Batch(*baskets(np.arange(len(ids)), cells_of(items), len(ids)), ids=ids, **marks)
+
+
 def _switches(table: pd.DataFrame) -> Any:
     kinds = set(table.dtypes)
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds) and len(kinds) == 1:
@@ -125,13 +161,14 @@ def _switches(table: pd.DataFrame) -> Any:
         if np.count_nonzero(ones := cells == 1) == np.count_nonzero(cells):
             return ones
     try:
-        return np.stack([to_switches(cells_of(column), str(name)) for name, column in table.items()]).T
+        return to_switches([cells_of(column) for _, column in table.items()], list(map(str, table.columns))).T
     except CellError as error:
         raise InputError(f"{str(error.cell)!r} {error.fault}. Convert it, or leave that column out.") from None
 
 
 def from_table(table: pd.DataFrame, roles: Roles) -> Batch:
-    """From a wide table, or one with a column of baskets."""
+    if roles.item is not None:
+        return lines(table[roles.record], roles.record, table[roles.item], marks(table, roles))
     if roles.basket is not None:
         entries = table[roles.basket].reset_index(drop=True).explode()
         items, matrix = baskets(entries.index.to_numpy(), cells_of(entries), len(table))

@@ -1,0 +1,77 @@
+"""The one way in which history leaves a store."""
+
+import os
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from daskmds.errors import InputError, listing, redacted
+from daskmds.history.held import History
+from daskmds.history.manifest import KINDS, Entry, span
+from daskmds.read.zones import NO_ZONE, to_utc
+from daskmds.store.results import attributes, withdraw
+from daskmds.store.writer import Writer
+
+
+def _named(histories: list[History], name: str) -> str:
+    """A file by its whole name, or by an end of it that no other has."""
+    held = {held for history in histories for held in (*history.manifest.files, *history.manifest.set_aside)}
+    found = held & {redacted(name), os.path.abspath(name)} or {own for own in held if own.endswith(f"/{name}")}
+    if len(found) > 1:
+        raise InputError(f"{name!r} names several files: {listing(sorted(found))}. Give more of its path.")
+    if not found:
+        raise InputError(f"The store holds no file {redacted(name)!r}. `daskmds status` lists those that it has.")
+    return found.pop()
+
+
+def _instant(time: str, zone: str) -> int:
+    try:
+        when = pd.Timestamp(datetime.fromisoformat(time)).as_unit("ns")
+    except ValueError:
+        raise InputError(f"{time!r} is no time. Write it as 2024-03-01 or '2024-03-01 06:00'.") from None
+    if when.tz and zone == NO_ZONE:
+        raise InputError(f"The store's times have no zone, so {time!r} cannot be placed. Leave its offset out.")
+    return when.value if when.tz or zone == NO_ZONE else int(to_utc(np.array([when.value]), zone)[0])
+
+
+def _drop_before(history: History, time: str) -> None:
+    manifest, limit = history.manifest, _instant(time, history.manifest.zone())
+    is_lowered = manifest.forgotten_before is not None and limit < manifest.forgotten_before
+    manifest.forgotten_before = limit
+    for entry in list(manifest.files.values()):
+        # A file stays listed without its rows, so that it is not read again.
+        entry = entry._replace(parts=history.since(entry.parts, limit), version="" if is_lowered else entry.version)
+        manifest.files[entry.name] = entry
+        if entry.origin != "file" and not entry.parts:
+            del manifest.files[entry.name]
+
+
+def drop(histories: list[History], files: list[str], before: str | None) -> list[tuple[Entry, int]]:
+    """Drop these files and all before this time, uncommitted. Return the entries that lose rows, and how many."""
+    names = [_named(histories, name) for name in files]
+    timed = [history for history in histories if any(span(entry.parts) for entry in history.manifest.held())]
+    if before is not None and not timed:
+        raise InputError("The store holds no rows with times. Name what is to go as --file.")
+    losses: list[tuple[Entry, int]] = []
+    for history in histories:
+        manifest, held = history.manifest, history.manifest.held()
+        for name in names:
+            manifest.files.pop(name, None)
+            manifest.set_aside.pop(name, None)
+        if before is not None and history in timed:
+            _drop_before(history, before)
+        left = {entry.name: entry.rows for entry in manifest.held()}
+        own = [(entry, lost) for entry in held if (lost := entry.rows - left.get(entry.name, 0))]
+        history.revised, losses = bool(own), losses + own
+        if not left:  # the next input may be of another kind
+            manifest.found, manifest.settings = {}, {}
+    return losses
+
+
+def commit(histories: list[History], writer: Writer) -> None:
+    """The results go first, since they show what is forgotten."""
+    for history in histories:
+        for group in attributes(writer).keys() & KINDS[history.kind] if history.revised else ():
+            withdraw(writer, group, remove=group == "salient")
+        history.commit(writer)

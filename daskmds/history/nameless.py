@@ -1,0 +1,86 @@
+"""Arrays and tables have no name to know a new version by. Their rows are compared as they come, and kept if new."""
+
+import numpy as np
+
+from daskmds.durations import stamp
+from daskmds.history import overlaps, versions
+from daskmds.history.held import History
+from daskmds.history.manifest import Entry, span
+from daskmds.history.overlaps import Keys, Mask, Verdict
+
+
+def _span(entries: list[Entry]) -> tuple[int, int] | None:
+    return span([part for entry in entries for part in entry.parts])
+
+
+def _near(entries: list[Entry], ends: tuple[int, int]) -> list[Entry]:
+    return [entry for entry in entries if (own := span(entry.parts)) and own[0] <= ends[1] and own[1] >= ends[0]]
+
+
+def _keys(history: History, entries: list[Entry]) -> tuple[Keys, Mask]:
+    """Their rows, and which of those count."""
+    repeats = history.repeats(entries)
+    counted = [~repeats.get(entry.name, np.zeros(entry.rows, bool)) for entry in entries]
+    return history.keys([part for entry in entries for part in entry.parts]), np.concatenate(counted)
+
+
+def _by_time(history: History, held: list[Entry], arrivals: list[Entry], revise: bool) -> None:
+    (old, old_counts), (new, new_counts) = _keys(history, held), _keys(history, arrivals)
+    if history.kind == "series":
+        stays, lost = versions.readings_by_stamp(old, new)
+        old_known, new_known = np.isin(old.hashes, new.hashes), np.isin(new.hashes, old.hashes)
+    else:
+        verdict = overlaps.judge(old.take(old_counts), new.take(new_counts))
+        if verdict is Verdict.UNCLEAR or (verdict is Verdict.EDITED and not revise):
+            if "overlap" not in history.manifest.options:
+                where = f"from {stamp(max(old.times.min(), new.times.min()))} on"
+                mend = "; or set revise if it mends them" if verdict is Verdict.EDITED else ""
+                raise overlaps.unclear(arrivals[0].name, held[0].name, where, mend)
+            verdict = Verdict(history.manifest.options["overlap"])
+        if verdict is Verdict.ADD:
+            return
+        old_known = overlaps.among(old.hashes, new.hashes[new_counts])
+        new_known = overlaps.among(new.hashes, old.hashes[old_counts])
+        lost = np.isin(old.times, new.times) & ~old_known & (verdict is Verdict.EDITED)
+        stays = ~lost
+    history.give_way(arrivals[0].name, old, lost, revise)
+    if arrivals[0].origin == "file":
+        history.keep_rows(held, stays & ~old_known)
+    else:
+        history.keep_rows(held, stays)
+        _pass_over(history, arrivals[0], new_known)
+
+
+def _pass_over(history: History, arrival: Entry, known: Mask) -> None:
+    history.counts["rows known"] += int(known.sum())
+    history.manifest.files[arrival.name] = arrival._replace(parts=history.cut(arrival.parts, ~known))
+    if known.all():
+        del history.manifest.files[arrival.name]
+
+
+def _by_order(history: History, held: list[Entry], arrival: Entry, revise: bool) -> None:
+    if history.kind == "records":
+        repeats = history.repeats([*held, arrival], arrival.name)
+        return _pass_over(history, arrival, repeats.get(arrival.name, np.zeros(arrival.rows, bool)))
+    # An array is the whole series, since nothing else says where its samples belong.
+    old, counted = _keys(history, held)
+    old, new = old.take(counted), history.keys(arrival.parts)
+    known = np.arange(arrival.rows) < len(old.hashes)
+    differs = np.ones(len(old.hashes), bool)
+    differs[: known.sum()] = old.hashes[: known.sum()] != new.hashes[known]
+    if not differs.any():
+        return _pass_over(history, arrival, known)
+    history.give_way(f"{arrival.name}, which must be the whole series,", old, differs & ~old.loose, revise)
+    history.manifest.files = {arrival.name: arrival}
+
+
+def settle(history: History, arrivals: list[Entry], revise: bool) -> None:
+    """Compare a nameless arrival with all that is held, or files with the nameless rows that are."""
+    names, is_nameless = {entry.name for entry in arrivals}, any(entry.origin != "file" for entry in arrivals)
+    others = [entry for entry in history.manifest.held() if entry.name not in names]
+    held = [entry for entry in others if is_nameless or entry.origin != "file"]
+    was, now = _span(held), _span(arrivals)
+    if was and now and (held := _near(held, now)) and (arrivals := _near(arrivals, was)):
+        _by_time(history, held, arrivals, revise)
+    elif held and is_nameless and not was and not now:
+        _by_order(history, held, arrivals[0], revise)

@@ -1,0 +1,33 @@
+"""A run's options against those that the history was read with."""
+
+from typing import Any
+
+from daskmds.errors import refuse_changed
+from daskmds.history.manifest import Manifest
+from daskmds.read.cells import plain
+from daskmds.read.contents import Facts
+from daskmds.read.switches import is_usual
+
+MERGING = ("every", "max_gap", "cumulative", "missing", "overlap")  # these need no file
+_UNSET: Facts = {"cumulative": False, "missing": [], "where": {}, "by": None}
+_UNSET |= {name: [] for name in ("carry", "columns", "ignore", "present", "absent")}
+
+
+def _spelt(value: Any) -> str:
+    return plain(",".join(map(str, value)) if isinstance(value, list) else "" if value is False else value)
+
+
+def _reads_alike(name: str, old: Any, new: Any) -> bool:
+    if name in ("present", "absent"):  # a word that had no meaning cannot be in a file that was read
+        return set(old) <= set(new) and not any(map(is_usual, set(new) - set(old)))
+    return old == new or (name not in ("time_format", "where") and _spelt(old) == _spelt(new))
+
+
+def adopt(manifest: Manifest, asked: Facts, revise: bool) -> list[str]:
+    """Add these options to the manifest's. Return the names of those that would read its files otherwise."""
+    settled = _UNSET | {"timezone": manifest.zone()} | manifest.found | manifest.options if manifest.held() else {}
+    if not revise:
+        refuse_changed(settled, {name: asked[name] for name in MERGING if name in asked}, "input read")
+    manifest.options = manifest.options | asked
+    reading = (name for name in asked if name in settled and name not in MERGING)
+    return [name for name in reading if not _reads_alike(name, settled[name], asked[name])]

@@ -1,0 +1,90 @@
+"""The records that a history's files make together."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from daskmds import tasks
+from daskmds.history.held import History
+from daskmds.history.intake import Intake
+from daskmds.history.lazy import RecordFiles, files_of
+from daskmds.history.manifest import Part, span
+from daskmds.history.overlaps import Mask
+from daskmds.progress import progress_bar
+from daskmds.read import options
+from daskmds.read.batches import Batch, Roles
+from daskmds.read.contents import Content
+from daskmds.read.long import whole_records
+from daskmds.read.records import reader_of
+from daskmds.read.sources import source_of
+from daskmds.store.objects import Objects
+from daskmds.store.results import fingerprint
+
+
+class Chunk(NamedTuple):
+    name: str  # changes when its records do
+    first: int | None  # its earliest time
+    load: Callable[[], Batch]
+
+
+class Records(NamedTuple):
+    """A history with a run's input taken in, not yet committed."""
+
+    history: History
+    order: tuple[str, ...] = ()  # of the values of an ordered `by` column
+
+    @property
+    def kind(self) -> dict[str, Any]:
+        return self.history.manifest.held()[0].kind
+
+    def _load(self, part: Part, counts: Mask | None) -> Batch:
+        batch = self.history.parts.load(part.name)
+        return batch if counts is None else batch.take(counts.nonzero()[0])
+
+    def chunks(self, by_time: bool) -> list[Chunk]:
+        """Every record once, in the order given or in that of the files' first times."""
+        merged = self.history.merged(by_time)
+        counted = sum(part.rows if counts is None else int(counts.sum()) for part, counts in merged)
+        self.history.counts["rows repeated"] = sum(entry.rows for entry in self.history.manifest.held()) - counted
+        parts = [part for part, _ in merged]
+        if self.kind["the form"] == "long":
+            whole = whole_records(*(self._load(*pair) for pair in merged))
+            self.history.counts["rows repeated"] = max(0, counted - len(whole.matrix.entries))  # type: ignore[union-attr]
+            return [Chunk(fingerprint([part.name for part in parts]), (span(parts) or [None])[0], lambda: whole)]
+        return [
+            Chunk(fingerprint(part.name, counts), (span([part]) or [None])[0], partial(self._load, part, counts))
+            for part, counts in merged
+        ]
+
+
+def _computed(batches: list[Any], advance: Callable[[float], None]) -> Iterator[Batch]:
+    step = 4 * tasks.thread_count()
+    for wave in (batches[at : at + step] for at in range(0, len(batches), step)):
+        yield from tasks.compute(*wave)
+        advance(len(wave))
+
+
+def as_records(
+    store: Objects | None, given: Any, roles: Roles, overlap: str | None, progress: bool | None, **flags: bool
+) -> Records:
+    """What `monitor` was given, after all that its store holds."""
+    if isinstance(given, Records):
+        return given
+    history, asked = History(store, "records"), options.checked({"overlap": overlap})
+    if files := given if isinstance(given, RecordFiles) else files_of(given):
+        intake = Intake(history, files.named(roles).asked | asked, skip_broken=files.skip_broken, **flags)
+        manifest = history.manifest
+        if "time_format" in files.found and not intake.new_option:  # the files that are skipped may have settled it
+            manifest.found.setdefault("time_format", files.found["time_format"])
+        reader, jobs = reader_of(intake.to_read(files.files), manifest.options, manifest.found, intake.broken) or (
+            None,
+            [],
+        )
+        with progress_bar("records", len(jobs), progress) as advance:
+            intake.take(reader.contents(jobs, advance) if reader else ())
+        return Records(history)
+    source = source_of(given, roles)
+    with progress_bar("records", len(source.batches), progress) as advance:
+        content = Content("a table", None, _computed(source.batches, advance), source.kind(), {"zone": source.zone})
+        Intake(history, asked, skip_broken=False, **flags).take([content])
+    return Records(history, source.order)
