@@ -14,12 +14,41 @@ settings.register_profile("quick", derandomize=True, deadline=None, suppress_hea
 settings.load_profile("quick")
 
 SHARED = Path(__file__).parents[2] / "shared"
+HAS_DATA = (SHARED / "data").is_dir()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail a skipped test, unless it is marked gpu")
+
+
+def pytest_report_header():
+    return f"public data: {'in ../shared' if HAS_DATA else 'absent, so the tests on it are left out'}"
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if not HAS_DATA and "shared" in getattr(item, "fixturenames", ())]
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=left_out)
+
+
+def _failed_if_skipped(report, node):
+    if report.skipped and node.config.getoption("fail_on_skip") and not node.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"A test may not be skipped here: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _failed_if_skipped((yield), item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _failed_if_skipped((yield), collector)
 
 
 @pytest.fixture(scope="session")
 def shared():
-    if not (SHARED / "data").is_dir():
-        pytest.skip("the public data sets are not in ../shared")
     return SHARED
 
 

@@ -40,7 +40,7 @@ def _set_aside(history: History) -> list[str]:
 
 
 def with_input(history: History, summary: Summary) -> Summary:
-    """Put first what the run did with its input."""
+    """Add what the run did with its input."""
     counts, taken = history.counts, history.taken
     names = f" ({listing((name.rpartition('/')[2] for name in taken), 5)})" if taken else ""
     lines = [f"Files: {len(taken):,} taken{names}, {counts['files unchanged']:,} unchanged."]
@@ -55,7 +55,7 @@ def with_input(history: History, summary: Summary) -> Summary:
         lines[0] += f" Rows: {', '.join(done)}."
     facts: dict[str, Any] = {key.replace(" ", "_"): counts[key] for key in ("files unchanged", *rows)}
     facts |= {"files_taken": taken, "files_empty": history.empty, "files_set_aside": history.manifest.set_aside}
-    return Summary([*lines, *_set_aside(history), *summary.lines], facts | summary.facts, summary.status)
+    return Summary([*summary.lines, *lines, *_set_aside(history)], facts | summary.facts, summary.status)
 
 
 def _file(entry: Entry) -> dict[str, Any]:

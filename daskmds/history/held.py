@@ -76,7 +76,8 @@ class History:
     def give_way(self, name: str, old: Keys, lost: Mask, revise: bool, mend: str = "") -> None:
         """Stored rows are changed or dropped only with `revise`."""
         if lost.any() and not revise:
-            where = f"row {lost.argmax() + 1:,}" if old.times is None else stamp(old.times[lost].min())
+            row = f"sample {lost.argmax()}" if self.kind == "series" else f"record {lost.argmax() + 1}"
+            where = row if old.times is None else stamp(old.times[lost].min())
             raise InputError(
                 f"{name} differs from what the store holds: it changes or drops {lost.sum():,} of the rows, first at "
                 f"{where}. Set revise to take it in their place{mend}; or name another store."

@@ -70,7 +70,12 @@ def _by_order(history: History, held: list[Entry], arrival: Entry, revise: bool)
     differs[: known.sum()] = old.hashes[: known.sum()] != new.hashes[known]
     if not differs.any():
         return _pass_over(history, arrival, known)
-    history.give_way(f"{arrival.name}, which must be the whole series,", old, differs & ~old.loose, revise)
+    name = (
+        f"The array, with only the first {arrival.rows:,} samples,"
+        if known.all() and differs[known.sum() :].any()
+        else "The array"
+    )
+    history.give_way(name, old, differs & ~old.loose, revise)
     history.manifest.files = {arrival.name: arrival}
 
 

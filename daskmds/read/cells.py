@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 TRUE = frozenset("1 1.0 true t yes y on".split())
 FALSE = frozenset("0 0.0 false f no n off".split())
@@ -32,6 +33,7 @@ def plain(name: object) -> str:
     return str(name).strip().casefold()
 
 
+@lru_cache(maxsize=1024)
 def look(cell: str) -> str:
     """One of nothing, number, stamp, date, clock, switch and text."""
     cell = plain(cell)

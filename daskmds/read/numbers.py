@@ -29,6 +29,10 @@ class CellError(InputError):
         self.cell, self.fault = cell, fault
 
 
+def as_text(cells: pa.Array) -> pa.Array:
+    return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())  # even a needless cast costs
+
+
 def distinct(cells: pa.Array) -> tuple[pd.Series, NDArray[np.int32]]:
     """The distinct cells, trimmed, and each cell's place among them: telemetry repeats itself."""
     coded = pc.dictionary_encode(cells.cast(pa.string()).fill_null(""))

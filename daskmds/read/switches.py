@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskmds.read.cells import FALSE, TRUE, plain
-from daskmds.read.numbers import CellError
+from daskmds.read.numbers import CellError, as_text
 
 MOST_ITEMS = 250_000
 _CELLS = 2**18  # judged at a time
@@ -43,7 +43,7 @@ def to_switches(
             spelt.append(k)
     step = max(1, _CELLS // max(1, switches.shape[1]))
     for group in (spelt[at : at + step] for at in range(0, len(spelt), step)):
-        texts = pa.concat_arrays([columns[k].cast(pa.string()) for k in group])
+        texts = pa.concat_arrays([as_text(columns[k]) for k in group])
         coded = texts.fill_null("").dictionary_encode()
         words, places = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         values = np.array([_meaning(word, present, absent) for word in words], np.int8)[places]

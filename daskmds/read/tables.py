@@ -114,9 +114,8 @@ class Table:
 def _simple(cells: Any) -> pa.Array:
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
+    cells = cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
+    return cells.cast(pa.string()) if isinstance(cells, pa.LargeStringArray | pa.StringViewArray) else cells
 
 
 def from_frame(file: File, frame: pd.DataFrame, **known: Any) -> Table | None:
