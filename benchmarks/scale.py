@@ -29,7 +29,7 @@ def write_year(folder):
 
 
 def reading(folder):
-    import daskmds.read.series  # noqa: F401
+    import daskmds.history.read_series  # noqa: F401
 
     print(timed(lambda: dm.read_series(folder).size)[0])
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from daskmds.errors import InputError, StoreBusyError
 
 if TYPE_CHECKING:
-    from daskmds.history.lazy import read_records as read_records
-    from daskmds.history.series import read_series as read_series
+    from daskmds.history.read_records import read_records as read_records
+    from daskmds.history.read_series import read_series as read_series
     from daskmds.profile.dataset import matrix_profile as matrix_profile
     from daskmds.salient.atlas import salient_map as salient_map
     from daskmds.salient.mds import embed as embed
@@ -22,12 +22,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `daskmds --help` loads none of the scientific stack.
 _HOMES = {
-    "read_series": "history.series",
+    "read_series": "history.read_series",
     "matrix_profile": "profile.dataset",
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",
-    "read_records": "history.lazy",
+    "read_records": "history.read_records",
     "burt_tables": "stream.tables",
     "monitor": "stream.monitor",
     "open_result": "store.results",

@@ -30,14 +30,14 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [repr(str(name)[:60]) for name in names]
+    shown = [repr(name if len(name) <= 200 else f"{name[:60]}...{name[-60:]}") for name in map(str, names)]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
 def redacted(text: object) -> str:
     """The text without the login, query and fragment of any URL in it."""
     # A password may hold a slash, but digits before one are a port. Azure's container@account is no login.
-    text = re.sub(r"(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@(?:[^/\s]*@)?", "", str(text))
+    text = re.sub(r"(?<=://)[^/\s:]*:(?!\d+/|:\w+://)[^\s@]*@(?:[^/\s]*@)?", "", str(text))
     text = re.sub(r"(?<!abfs)(?<!abfss)(?<!az)://[^/\s]*@", "://", text)
     text = re.sub(r"(https?://[^\s?#]*)[?#][^\s'\"]*", r"\1", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)  # elsewhere, a lone ? is a wildcard

@@ -30,7 +30,7 @@ def progress_bar(title: str, total: float, show: bool | None) -> Iterator[Callab
             nonlocal printed, so_far
             so_far += work
             now = time.monotonic()
-            if now - printed > _LINE_EVERY or so_far >= total:
+            if now - printed > _LINE_EVERY or (work and so_far >= total):
                 left = (now - began) * (total - so_far) / max(so_far, 1)
                 print(f"{title}: {so_far / total:.0%}, {about(left)} left", file=sys.stderr, flush=True)
                 printed = now

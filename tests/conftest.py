@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from daskmds.profile import plan
 
+pytest.register_assert_rewrite("nights", "oracles")
 matplotlib.use("agg")
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
@@ -92,6 +93,14 @@ def cli(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def nights(tmp_path, monkeypatch):
+    """The folders that the helpers in nights.py use."""
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("in")
+    os.mkdir("all")
 
 
 @pytest.fixture

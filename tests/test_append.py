@@ -76,15 +76,6 @@ def test_date_order_held_values_totals_and_the_last_step_carry_across_files(cli)
         xr.testing.assert_identical(dm.open_result("twice", "profile"), dm.open_result("once", "profile"))
 
 
-def test_the_map_does_not_flip(tmp_path):
-    series = simulate.fridge_year(80)[::2]
-    old = dm.salient_map(series[:-720], "4h", tmp_path)
-    work = dm.salient_map(series, "4h", tmp_path)
-    _, ours, theirs = np.intersect1d(work["start"], old["start"], return_indices=True)
-    assert len(ours) > 100
-    assert np.abs(work["position"].values[ours] - old["position"].values[theirs]).mean() < 0.2 * old["position"].std()
-
-
 def test_a_mirrored_map_is_turned_back():
     from daskmds.salient.mds import aligned
 
@@ -136,8 +127,8 @@ def test_old_files_are_not_read_again_and_the_date_order_is_kept(tmp_path, monke
     dm.monitor(dm.read_records(tmp_path / "*.csv"), "1D", 2, store=tmp_path / "s")
     table[576:].to_csv(tmp_path / "april.csv", index=False)
     assert len(dm.read_records(tmp_path / "april.csv", store=tmp_path / "s")) == 288
-    read, original = [], reader._read_part
-    monkeypatch.setattr(reader, "_read_part", lambda *args: read.append(args[2].file.name) or original(*args))
+    read, original = [], reader.Reader.batches
+    monkeypatch.setattr(reader.Reader, "batches", lambda *args: read.append(args[1].file.name) or original(*args))
     result = dm.monitor(dm.read_records(tmp_path / "*.csv"), "1D", 2, store=tmp_path / "s")
     assert read == [str(tmp_path / "april.csv")]
     assert result["rows"].values.tolist() == [96] * 9

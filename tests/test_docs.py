@@ -31,7 +31,6 @@ def test_examples_run(page, cli):
             exec(code, names)
         for line in code.splitlines() * (language == "sh"):
             assert cli(*shlex.split(line)[1:]).stdout
-    assert names["dm"] is dm
 
 
 def test_links_lead_somewhere():

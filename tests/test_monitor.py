@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import daskmds as dm
-from daskmds.simulate import swapped_items, two_groups
 from daskmds.history import parts
+from daskmds.simulate import swapped_items, two_groups
 from daskmds.variables import meanings
 from daskmds.view import captions
 

@@ -62,11 +62,11 @@ def test_input_store_and_report_on_s3(bucket, cli):
 def test_crashes_on_s3(bucket, job):
     run, groups = JOBS[job]
     counter = Faulty(Objects(f"{bucket}/clean").zarr)
-    expected = run(1, counter)
+    expected = run(0, counter)
     for point in range(0, len(counter.written), 3 if "DASKMDS_TEST_S3" in os.environ else len(counter.written) // 3):
         with pytest.raises(Crash):
-            run(1, Faulty(Objects(f"{bucket}/{point}").zarr, crash_at=point))
-        run(1, f"{bucket}/{point}")
+            run(0, Faulty(Objects(f"{bucket}/{point}").zarr, crash_at=point))
+        run(0, f"{bucket}/{point}")
         xr.testing.assert_identical(dm.open_result(f"{bucket}/{point}", groups[-1]), expected)
 
 
@@ -77,9 +77,9 @@ def test_a_second_writer_is_kept_out(bucket):
             JOBS["map"][0](0, f"{bucket}/s")
 
 
-@pytest.mark.skipif("DASKMDS_TEST_S3" in os.environ, reason="other servers may create a bucket on its first write")
 def test_a_missing_bucket_is_bad_input_and_no_password_is_shown(bucket, cli):
     simulate.fridge_year(1).to_series().to_csv("a.csv")
     result = cli("profile", "a.csv", "--window", 9, "--store", f"s3://tests:{SECRET}@absent/s", status=2)
     assert SECRET not in result.output
-    assert "bucket" in cli("profile", "a.csv", "--window", 9, "--store", f"{bucket}-absent/s", status=2).stderr
+    if "DASKMDS_TEST_S3" not in os.environ:  # other servers may create a bucket on its first write
+        assert "bucket" in cli("profile", "a.csv", "--window", 9, "--store", f"{bucket}-absent/s", status=2).stderr

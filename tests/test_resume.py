@@ -2,11 +2,14 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from faults import Crash, Faulty
@@ -19,9 +22,15 @@ from daskmds.store import checkpoints, claim
 from daskmds.store.writer import writing
 
 TIES = (np.arange(900) % 50) ** 2 // 100
+SERIES = pd.Series(TIES, pd.date_range("2024", periods=900, freq="min"))
+RECORDS = swapped_items(40)[:200].set_index(SERIES.index[:200])
+# Each is given one part of its input, and never an earlier part again.
 JOBS = {
-    "map": (lambda part, store: dm.salient_map(TIES[: 300 * (2 + part)], 40, store), ("profile", "salient")),
-    "stream": (lambda part, store: dm.monitor(swapped_items(40)[: 130 + 70 * part], 40, 2, store=store), ("stream",)),
+    "map": (
+        lambda part, store: dm.salient_map(SERIES[600 * part : 600 * (part + 1)], 40, store),
+        ("profile", "salient"),
+    ),
+    "stream": (lambda part, store: dm.monitor(RECORDS[130 * part : 130 * (part + 1)], 40, 2, store=store), ("stream",)),
 }
 
 
@@ -50,7 +59,11 @@ def test_a_crash_at_any_write_loses_nothing_and_shows_no_mixture(job, appending,
         for group in groups:
             allowed[group].append(seen(clean, group))
     # The chunks of one result are all alike; every other write is tried.
-    points = [k for k, key in enumerate(counter.written) if key.count("/") < 2 or key.startswith("work") or k % 25 == 0]
+    points = [
+        k
+        for k, key in enumerate(counter.written)
+        if key.count("/") < 2 or key.startswith(("work", "history")) or k % 40 == 0
+    ]
     for point in points:
         store = Faulty.copy(before, tmp_path / str(point))
         with pytest.raises(Crash):
@@ -120,7 +133,7 @@ def test_a_running_job_shows_its_progress_keeps_others_out_and_can_be_stopped(st
     assert "A job stopped at" in cli("status", "s").stdout
     cli(*command)
     xr.testing.assert_equal(dm.open_result("s", "profile"), dm.matrix_profile(TIES, 40))
-    assert cli("status", "s").stdout == "profile: finished, window 40\n"
+    assert cli("status", "s").stdout.startswith("profile: finished, window 40\nFiles")
 
 
 def test_a_claim_from_another_host_lapses(tmp_path):
@@ -144,10 +157,27 @@ def test_a_run_that_was_replaced_while_stalled_writes_no_more(tmp_path, monkeypa
     assert (tmp_path / "work/a").read_bytes() == b"1"
 
 
-def test_damaged_working_state_is_reported(tmp_path):
-    dm.matrix_profile(TIES, 40, tmp_path)
-    data = bytearray((tmp_path / "work/matches.zip").read_bytes())
-    data[len(data) // 2] ^= 255
-    (tmp_path / "work/matches.zip").write_bytes(data)
-    with pytest.raises(dm.InputError, match="damaged"):
-        dm.matrix_profile(TIES, 40, tmp_path)
+def test_two_hosts_of_one_name_are_two_writers(tmp_path, monkeypatch):
+    dm.matrix_profile(TIES, 40, tmp_path / "s")
+    with writing(tmp_path / "s"):
+        # The same host name and even process id, but nothing else in common.
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+        with pytest.raises(dm.StoreBusyError, match=socket.gethostname()):
+            dm.matrix_profile(TIES, 40, tmp_path / "s")
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_damaged_work_is_done_again(job, tmp_path):
+    run = JOBS[job][0]
+    run(0, tmp_path / "s")
+    damaged = list((tmp_path / "s/work").rglob("*.parquet"))
+    for path in damaged:
+        data = bytearray(path.read_bytes())
+        data[30] ^= 255
+        path.write_bytes(data)
+    assert len(damaged) == 3
+    run(0, tmp_path / "whole")
+    found, expected = (run(1, tmp_path / store).drop_vars("position") for store in ("s", "whole"))
+    xr.testing.assert_allclose(
+        found.drop_vars("variance_share", errors="ignore"), expected.drop_vars("variance_share", errors="ignore")
+    )

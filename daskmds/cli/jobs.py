@@ -15,7 +15,7 @@ from daskmds.cli.summaries import Summary
 from daskmds.errors import InputError, redacted
 from daskmds.history import forget as forgetting
 from daskmds.history.held import History
-from daskmds.history.manifest import KINDS
+from daskmds.history.manifest import KINDS, Manifest
 from daskmds.read.files import File, expand
 from daskmds.read.options import checked
 from daskmds.store.claim import running
@@ -23,7 +23,7 @@ from daskmds.store.objects import Objects, existing
 from daskmds.store.results import attributes, shown_in
 from daskmds.store.writer import PROGRESS, writing
 
-_FLAGS = ("revise", "allow_gaps", "skip_broken")
+_FLAGS = ("revise", "allow_jumps", "skip_broken")
 
 
 def _split(call: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -46,7 +46,7 @@ def _of_series(
 
     dry_run, flags = given.pop("dry_run", False), {name: given.pop(name, False) for name in _FLAGS}
     reading, rest = _split(dm.read_series, given)
-    rest |= {"revise": flags["revise"], "allow_gaps": flags["allow_gaps"]}
+    rest |= {"revise": flags["revise"]}
     with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
         series = from_files(writer or existing(store), _files(input, store), checked(reading), **flags)[0]
         if dry_run:
@@ -67,18 +67,18 @@ def salient_map(**given: Any) -> Summary:
 def monitor(
     job: ExitStack, input: Sequence[str] = (), store: str | None = None, fail_on_change: bool = False, **given: Any
 ) -> Summary:
-    from daskmds.history.lazy import RecordFiles
+    from daskmds.history.read_records import RecordFiles
     from daskmds.history.records import as_records
     from daskmds.read.batches import Roles
     from daskmds.stream.alarms import news
     from daskmds.stream.frames import Framing
 
-    revise, allow_gaps, skip_broken = (given.pop(name, False) for name in _FLAGS)
+    revise, allow_jumps, skip_broken = (given.pop(name, False) for name in _FLAGS)
     reading, rest = _split(dm.read_records, given)
-    allow_gaps |= not Framing.asked(given.get("frame"), given.get("by")).span
+    allow_jumps |= not Framing.asked(given.get("frame"), given.get("by")).span
     writer = job.enter_context(writing(store))  # alarms count as delivered when the whole job has ended
     files = RecordFiles(_files(input, store), checked(reading), {}, skip_broken)
-    records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_gaps=allow_gaps)
+    records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_jumps=allow_jumps)
     result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
     return summaries.with_input(records.history, summaries.of_stream(result, *news(writer, result), fail_on_change))
 
@@ -86,7 +86,7 @@ def monitor(
 def _histories(store: Objects | None, name: str) -> list[History]:
     if store is None or store.root() is None:
         raise InputError(f"There is no store at {redacted(name)}. Check the path.")
-    return [history for kind in KINDS if (history := History(store, kind)).manifest.files]
+    return [history for kind in KINDS if (history := History(store, kind)).manifest != Manifest()]
 
 
 def status(store: str) -> Summary:

@@ -37,7 +37,7 @@ job = _together(
     flag("--revise", "Let new versions of files change stored rows, and options differ from the store's."),
     option("--overlap", type=click.Choice(["repeat", "add"]), help="How rows count where that cannot be told."),
     flag("--skip-broken", "Set aside a file that cannot be read, and name it on every run until it is mended."),
-    flag("--allow-gaps", "Go on even if gaps void most windows, or stamps lie years from the others."),
+    flag("--allow-jumps", "Take stamps that lie years from the others."),
     option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. [default: threads]"),
     option("--worker-timeout", metavar="DURATION", help="Exit with 75 after so long without workers. [default: 10min]"),
     option("--progress/--no-progress", default=True, help="Show progress on stderr. [default: on]"),
@@ -65,6 +65,7 @@ series = _together(
     option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
     option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
     flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
+    flag("--allow-gaps", "Go on even if gaps void most windows."),
     flag("--dry-run", "Print the tiles, the memory and the time that the profile would take, and write nothing."),
 )
 

@@ -44,9 +44,11 @@ def with_input(history: History, summary: Summary) -> Summary:
     counts, taken = history.counts, history.taken
     names = f" ({listing((name.rpartition('/')[2] for name in taken), 5)})" if taken else ""
     lines = [f"Files: {len(taken):,} taken{names}, {counts['files unchanged']:,} unchanged."]
+    gained = history.rows - history.rows_before
+    lines[0] += f" The history holds {counted(history.rows, 'row')} ({gained:+,})." if history.store else ""
     lines += [f"Without rows: {listing(history.empty, 5)}."] if history.empty else []
     rows = {
-        "rows gained": "gained by the history",
+        "rows kept": "kept from a file's last version, which the new one lacks",
         "rows replaced": "changed or dropped by revise",
         "rows forgotten": "set aside, as before the time that was forgotten",
         "rows repeated": "in all repeated and counted once",
@@ -54,7 +56,13 @@ def with_input(history: History, summary: Summary) -> Summary:
     if done := [f"{counts[key]:,} {what}" for key, what in rows.items() if counts[key]]:
         lines[0] += f" Rows: {', '.join(done)}."
     facts: dict[str, Any] = {key.replace(" ", "_"): counts[key] for key in ("files unchanged", *rows)}
-    facts |= {"files_taken": taken, "files_empty": history.empty, "files_set_aside": history.manifest.set_aside}
+    facts |= {
+        "rows_held": history.rows,
+        "rows_gained": gained,
+        "files_taken": taken,
+        "files_empty": history.empty,
+        "files_set_aside": history.manifest.set_aside,
+    }
     return Summary([*summary.lines, *lines, *_set_aside(history)], facts | summary.facts, summary.status)
 
 
@@ -151,8 +159,10 @@ def of_status(
         facts |= claim["progress"]
         left = f": {facts['done']:.1%} done, {about(facts['seconds_left'])} left" if claim["progress"] else ""
         lines.append(f"Running as process {claim['pid']} on {facts['running']['host']}{left}.")
-    elif saved is not None or any(attrs["state"] != "finished" for attrs in groups.values()) or not groups:
-        lines.append(f"A job stopped{f' at {saved:.1%}' if saved else ''}. Run the same command again to finish it.")
+    elif saved is not None:
+        lines.append(f"A job stopped at {saved:.1%}. Run the same command again to finish it.")
+    elif not groups or any(attrs["state"] != "finished" for attrs in groups.values()):
+        lines.append("Not all results are there. Run the job again to finish them.")
     for history in histories:
         manifest = history.manifest
         limit = (

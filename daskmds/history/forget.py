@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskmds.errors import InputError, listing, redacted
 from daskmds.history.held import History
-from daskmds.history.manifest import KINDS, Entry, span
+from daskmds.history.manifest import KINDS, Entry
 from daskmds.read.zones import NO_ZONE, to_utc
 from daskmds.store.results import attributes, withdraw
 from daskmds.store.writer import Writer
@@ -50,15 +50,23 @@ def _drop_before(history: History, time: str) -> None:
 def drop(histories: list[History], files: list[str], before: str | None) -> list[tuple[Entry, int]]:
     """Drop these files and all before this time, uncommitted. Return the entries that lose rows, and how many."""
     names = [_named(histories, name) for name in files]
-    timed = [history for history in histories if any(span(entry.parts) for entry in history.manifest.held())]
+    timed = [history for history in histories if history.manifest.has_clock()]
     if before is not None and not timed:
         raise InputError("The store holds no rows with times. Name what is to go as --file.")
     losses: list[tuple[Entry, int]] = []
     for history in histories:
         manifest, held = history.manifest, history.manifest.held()
+        merged = [entry.name for entry in held if entry.origin == "files" and entry.name not in names]
         for name in names:
-            manifest.files.pop(name, None)
-            manifest.set_aside.pop(name, None)
+            if (
+                manifest.set_aside.pop(name, None) is None
+                and merged
+                and name in manifest.files
+                and not manifest.files[name].parts
+            ):
+                raise InputError(f"The rows of {name} are among those of {merged[0]!r}. Forget that, or use --before.")
+            if manifest.files.pop(name, None):  # other files may have rows that were kept only in this one
+                manifest.files = {name: entry._replace(version="") for name, entry in manifest.files.items()}
         if before is not None and history in timed:
             _drop_before(history, before)
         left = {entry.name: entry.rows for entry in manifest.held()}
@@ -66,6 +74,7 @@ def drop(histories: list[History], files: list[str], before: str | None) -> list
         history.revised, losses = bool(own), losses + own
         if not left:  # the next input may be of another kind
             manifest.found, manifest.settings = {}, {}
+            manifest.options = manifest.options if manifest.files else {}
     return losses
 
 

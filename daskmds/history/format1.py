@@ -63,7 +63,7 @@ def _series(store: Objects, parts: Parts, facts: Facts, arrays: Facts) -> tuple[
     read, times = facts["readings"], np.cumsum(arrays["steps"]) if "steps" in arrays else None
     about = {name: read[name] for name in ("names", "units", "zone")}
     kind = {"a clock": times is not None, "carried columns": len(read["names"]) - 1, "the unit": read["units"][0]}
-    kind |= {"the meter": " ".join(read["meter"]) or None, "the column": None}
+    kind |= {"the meter": " ".join(read["meter"]) or None, "the column": None, "its values": "readings"}
     found = {"time_format": read["date_order"]} if read["date_order"] else {}
     if read["from_files"] and not read["names"][0].startswith("column "):
         kind["the column"], found["column"] = plain(read["names"][0]), read["names"][0]
@@ -116,14 +116,18 @@ def _records(store: Objects, parts: Parts, facts: Facts, _: Facts) -> tuple[Mani
             entry = merged._replace(name=f"{_MERGED} {name[:8]}")
         # A file's rows may be of earlier versions, if it was rotated.
         part = parts.keep(_batch(*_unzipped(store, f"records/{name}", needed=True) or ({}, {})))
-        part = part._replace(earlier=bool(source) and reading["timed"])
+        part = part._replace(earlier=None if source and reading["timed"] else False)
         files[entry.name] = entry._replace(parts=[*(files[entry.name].parts if entry.name in files else ()), part])
     found = {"time_format": facts["date_order"]} if facts["date_order"] else {}
     found |= {"items": facts["items"]} if reading["form"] == "wide" and named else {}
     frames = (_unzipped(store, "frames", derived=True) or [{}])[0]
+    reported = {  # it did not say which items an onset had named
+        frame: {"rows": rows, "status": status, "onset": None if onset else []}
+        for frame, (rows, status, onset) in frames.get("reported", {}).items()
+    }
     manifest = Manifest(files | {name: named[name] for name in named if name not in files}, asked, found)
     manifest.options, manifest.settings = asked | ({"by": by} if by and named else {}), frames.get("options", {})
-    return manifest, {"history/reported.json": json.dumps(frames.get("reported", {})).encode()}
+    return manifest, {"history/reported.json": json.dumps(reported).encode()}
 
 
 def stage(store: Objects | None) -> None:
@@ -136,7 +140,7 @@ def stage(store: Objects | None) -> None:
         if work := _unzipped(store, kind, needed=group in attributes(store)):
             parts = Parts(store, kind)
             manifest, derived = convert(store, parts, *work)
-            manifest.identity, names = _MERGED, [part.name for entry in manifest.held() for part in entry.parts]
+            names = [part.name for entry in manifest.held() for part in entry.parts]
             keys |= derived | {parts.key(name): parts.encode(name) for name in names}
             keys[manifest_key(kind)] = manifest.encode()
     store.unwritten = keys

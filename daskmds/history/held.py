@@ -3,24 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from daskmds.durations import stamp
-from daskmds.errors import InputError
-from daskmds.history import format1, overlaps
+from daskmds.errors import InputError, StoreBusyError
+from daskmds.history import format1
 from daskmds.history.manifest import BEGUN, Entry, Manifest, Part, manifest_key, span
 from daskmds.history.overlaps import Keys, Mask
 from daskmds.history.parts import Parts
-from daskmds.read.files import natural
 from daskmds.store.objects import FORMAT, ROOT, Objects, concurrently
+from daskmds.store.results import fingerprint
 from daskmds.store.writer import Writer
 
 Group = TypeVar("Group", Part, Entry)
 
 
-def _split(groups: Sequence[Group], mask: Mask) -> Iterable[tuple[Group, Mask]]:
+def split(groups: Sequence[Group], mask: Mask) -> Iterable[tuple[Group, Mask]]:
     """Each part or file with its own rows of the mask."""
     edges = np.cumsum([0, *(group.rows for group in groups)]).tolist()
     return ((group, mask[start:stop]) for group, (start, stop) in zip(groups, pairwise(edges), strict=True))
@@ -35,10 +35,16 @@ class History:
         self.manifest, self.parts = Manifest.load(store, kind), Parts(store, kind)
         self._stored = self._part_names()
         self._committed = self.manifest.encode() if store else b""
+        self.digest = fingerprint([[part.name for part in entry.parts] for entry in self.manifest.held()])  # as opened
+        self.rows_before = self.rows
         self.taken: list[str] = []  # the files that this run read
         self.empty: list[str] = []  # those that it found without rows
         self.counts = Counter[str]()  # of rows and files, by what this run did with them
         self.revised = False  # whether earlier results no longer describe a beginning of it
+
+    @property
+    def rows(self) -> int:
+        return sum(entry.rows for entry in self.manifest.held())
 
     def _part_names(self) -> set[str]:
         return {part.name for entry in self.manifest.files.values() for part in entry.parts}
@@ -50,14 +56,14 @@ class History:
 
     def keys(self, parts: list[Part]) -> Keys:
         keys = Keys.of(self.parts.load(part.name) for part in parts)
-        for part, loose in _split(parts, keys.loose):
+        for part, loose in split(parts, keys.loose):
             loose[-1] |= part.unended
         return keys
 
     def cut(self, parts: list[Part], stays: Mask) -> list[Part]:
         """These parts with only some of their rows."""
         kept = []
-        for part, own in _split(parts, stays):
+        for part, own in split(parts, stays):
             if own.all():
                 kept.append(part)
             elif own.any():
@@ -66,21 +72,20 @@ class History:
         return kept
 
     def keep_rows(self, entries: list[Entry], stays: Mask) -> None:
-        for entry, own in _split(entries, stays):
+        for entry, own in split(entries, stays):
             if entry.origin != "file" and not own.any():
                 del self.manifest.files[entry.name]
-            elif not own.all():  # an array that lost rows is news when it comes again
-                version = entry.version if entry.origin == "file" else ""
-                self.manifest.files[entry.name] = entry._replace(parts=self.cut(entry.parts, own), version=version)
+            elif not own.all():
+                self.manifest.files[entry.name] = entry._replace(parts=self.cut(entry.parts, own))
 
-    def give_way(self, name: str, old: Keys, lost: Mask, revise: bool, mend: str = "") -> None:
+    def give_way(self, name: str, old: Keys, lost: Mask, revise: bool, mend: str = "; or name another store") -> None:
         """Stored rows are changed or dropped only with `revise`."""
         if lost.any() and not revise:
             row = f"sample {lost.argmax()}" if self.kind == "series" else f"record {lost.argmax() + 1}"
             where = row if old.times is None else stamp(old.times[lost].min())
             raise InputError(
                 f"{name} differs from what the store holds: it changes or drops {lost.sum():,} of the rows, first at "
-                f"{where}. Set revise to take it in their place{mend}; or name another store."
+                f"{where}. Set revise to take it in their place{mend}."
             )
         self.counts["rows replaced"] += int(lost.sum())
         self.revised |= bool(lost.any())
@@ -95,32 +100,6 @@ class History:
                 kept += self.cut([part], self.parts.load(part.name).times >= time)
         return kept
 
-    def repeats(self, entries: list[Entry], newcomer: str | None = None) -> dict[str, Mask]:
-        """By file, the rows that another has too. Rows without a file's name were settled when they came."""
-        timed, overlap = bool(entries and span(entries[0].parts)), self.manifest.options.get("overlap")
-        entries = [entry for entry in entries if entry.origin == "file" or not timed]
-        # The grid counts equal readings once, and a long table's records their equal lines.
-        if len(entries) < 2 or entries[0].kind.get("the form") == "long" or (timed and self.kind == "series"):
-            return {}
-        names, spans = [entry.name for entry in entries], [span(entry.parts) or (0, 0) for entry in entries]
-        judged = [entry.origin == "file" or entry.name == newcomer for entry in entries]
-        find: Any = overlaps.repeats_by_time if timed else overlaps.repeats_by_order
-        found = find(names, spans if timed else judged, lambda k: self.keys(entries[k].parts), overlap)
-        return {names[k]: mask for k, mask in found.items()}
-
-    def merged(self, by_time: bool = False) -> list[tuple[Part, Mask | None]]:
-        """Every part in order, and which of its rows count unless all do."""
-        entries = self.manifest.held()
-        if by_time:
-            entries.sort(key=lambda entry: (span(entry.parts), natural(entry.name)))
-        repeats, found = self.repeats(entries), list[tuple[Part, Mask | None]]()
-        for entry in entries:
-            if entry.name in repeats:
-                found += [(part, own) for part, own in _split(entry.parts, ~repeats[entry.name]) if own.any()]
-            else:
-                found += [(part, None) for part in entry.parts]
-        return found
-
     def commit(self, writer: Writer | None) -> None:
         """Write the new parts, then the manifest; only then delete the parts that it no longer lists."""
         if writer is None:
@@ -128,9 +107,10 @@ class History:
         writer.hide_folders()
         format1.migrate(writer)
         names, root = self._part_names(), writer.root()
-        self.manifest.identity = self.manifest.identity or min(names, default="")
         if (encoded := self.manifest.encode()) != self._committed:
             concurrently(lambda name: writer.put(self.parts.key(name), self.parts.encode(name)), names - self._stored)
+            if Manifest.load(writer, self.kind).encode() != self._committed:
+                raise StoreBusyError(f"Another run changed {writer.name} while this one held it. Run it again.")
             writer.put(manifest_key(self.kind), encoded)
             self._stored, self._committed = names, encoded
         assert root and root["attributes"]["daskmds_format"] == FORMAT

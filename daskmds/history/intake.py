@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError, listing
-from daskmds.history import nameless, options, versions
+from daskmds.history import jumps, nameless, options, overlaps, versions
 from daskmds.history.held import History
-from daskmds.history.manifest import Entry, Part
-from daskmds.history.parts import LONG_PAUSE
+from daskmds.history.manifest import Entry, span
+from daskmds.history.overlaps import Keys, Mask, Verdict
 from daskmds.read.contents import Broken, Content, Facts
 from daskmds.read.files import File
 from daskmds.store.results import fingerprint
@@ -42,31 +41,10 @@ def _agree(entries: Iterable[Entry], known: dict[str, tuple[object, str]]) -> di
     return known
 
 
-def _stray(parts: dict[str, list[Part]]) -> tuple[str, InputError] | None:
-    """A file with stamps further from most rows than a year, and than twice the time that those cover."""
-    pieces: list[Any] = sorted(
-        (*stretch, name) for name, own in parts.items() for part in own for stretch in part.stretches
-    )
-    stretches: list[list[int]] = []
-    for first, last, rows, _ in pieces:
-        if not stretches or first > stretches[-1][1] + LONG_PAUSE:
-            stretches.append([first, last, 0])
-        stretches[-1][1:] = max(last, stretches[-1][1]), stretches[-1][2] + rows
-    low, high, most = max(stretches, key=lambda stretch: stretch[2], default=(0, 0, 0))
-    far = [(first, last) for first, last, _ in stretches if max(low - last, first - high) > 2 * (high - low)]
-    if not far or 2 * most <= sum(stretch[2] for stretch in stretches):
-        return None
-    name = next(name for first, _, _, name in pieces if first == far[0][0])
-    return name, InputError(
-        f"The time stamp {stamp(far[0][0])} in {name} lies far from the others, which run from {stamp(low)} to "
-        f"{stamp(high)}. Mend it; or, if it is right, set allow_gaps."
-    )
-
-
 class Intake:
-    def __init__(self, history: History, asked: Facts, revise: bool, allow_gaps: bool, skip_broken: bool) -> None:
+    def __init__(self, history: History, asked: Facts, revise: bool, allow_jumps: bool, skip_broken: bool) -> None:
         history.check_whole()
-        self.history, self.manifest, self.revise, self.allow_gaps = history, history.manifest, revise, allow_gaps
+        self.history, self.manifest, self.revise, self.allow_jumps = history, history.manifest, revise, allow_jumps
         self.broken, before = Broken(skip_broken), dict(self.manifest.options)
         changed = options.adopt(self.manifest, asked, revise)
         self.new_option = f"{changed[0]}={asked[changed[0]]!r}" if changed else ""
@@ -103,11 +81,10 @@ class Intake:
         history.counts["rows forgotten"] += sum(part.rows for part in parts) - sum(part.rows for part in kept)
         if content.version is not None:
             return Entry(content.name, content.version, "file", content.kind, content.about, kept)
-        digest = fingerprint([part.name for part in parts])
-        name = f"{content.name} {digest[:8]}" if history.store else content.name
-        while name in self.manifest.files and self.manifest.files[name].version != digest:
+        name = f"{content.name} {fingerprint([part.name for part in parts])[:8]}" if history.store else content.name
+        while name in self.manifest.files and span(parts):  # with a clock it is compared anew; without, it is known
             name += "+"
-        return Entry(name, digest, "memory", content.kind, content.about, kept)
+        return Entry(name, "", "memory", content.kind, content.about, kept)
 
     def _arrivals(self, contents: Iterable[Content]) -> dict[str, Entry]:
         """The entries of the input, without any that is broken, of another kind, or far off in time."""
@@ -118,29 +95,23 @@ class Intake:
                 _agree([entry := self._entry(content)], known)
                 if entry.origin == "file" or entry.name not in files:
                     arrivals[entry.name] = entry
-        while not self.allow_gaps:
-            parts = {name: [p for p in e.parts if p.earlier or name not in arrivals] for name, e in files.items()}
-            stray = _stray(parts | {name: parts.get(name, []) + entry.parts for name, entry in arrivals.items()})
-            if not stray:
-                break
-            with self.broken.blaming(stray[0]) if stray[0] in self._reading & arrivals.keys() else nullcontext():
-                raise stray[1]
-            del arrivals[stray[0]]
+        while not self.allow_jumps and (jump := jumps.find(files.values(), arrivals.values())):
+            with self.broken.blaming(jump[0]) if jump[0] in self._reading else nullcontext():
+                raise jump[1]
+            del arrivals[jump[0]]
         return arrivals
 
     def take(self, contents: Iterable[Content]) -> None:
         history, manifest, files, arrivals = self.history, self.manifest, self.manifest.files, self._arrivals(contents)
         self._refuse_unread(files[name] for name in (self._reading & files.keys()) - arrivals.keys())
-        before = sum(entry.rows for entry in files.values())
         order = in_order(files, [name for name in self._given or arrivals if name in arrivals or name in files])
         files |= {name: self._succeeded(files[name], new) if name in files else new for name, new in arrivals.items()}
         manifest.files = {name: files[name] for name in order}
         nameless.settle(history, [files[name] for name in arrivals if files[name].parts], self.revise)
         self._refuse_unread(entry for entry in manifest.held() if entry.origin == "files")
         _agree(manifest.held(), {})
-        history.taken += [name for name, entry in arrivals.items() if entry.parts]
+        history.taken += [name for name, entry in arrivals.items() if entry.parts or manifest.forgotten_before]
         history.empty += sorted(self._reading - {*history.taken, *self.broken})
-        history.counts["rows gained"] += sum(entry.rows for entry in manifest.held()) - before
         given = set(self._given)
         manifest.set_aside = {name: why for name, why in manifest.set_aside.items() if name not in given} | self.broken
         if not manifest.held():
@@ -148,29 +119,49 @@ class Intake:
 
     def _no_rows(self) -> str:
         names = f"in {listing(self._given)}: no rows below the header" if self._given else "yet. Give some input"
+        if (limit := self.manifest.forgotten_before) is not None:
+            names = f"from {stamp(limit)} on, and all before is forgotten. `daskmds forget --before` sets another time"
         return f"There are no {'readings' if self.history.kind == 'series' else 'records'} {names}."
+
+    def _rotated(self, name: str, old: Keys, new: Keys, is_wide: bool) -> Mask:
+        """The rows that stay: all that the new version does not repeat."""
+        refusal = overlaps.unclear(name, "its earlier version", f"at {stamp(new.times.min())}")
+        verdict = overlaps.judge(old, new) if is_wide else Verdict.REPEAT
+        is_added = overlaps.settled(verdict, self.manifest.options.get("overlap"), refusal) is Verdict.ADD
+        return ~overlaps.among(old.hashes, new.hashes) | is_added
 
     def _succeeded(self, old: Entry, new: Entry) -> Entry:
         """A file's entry after a new version of it."""
+        history, mend = self.history, "; or give it another name to keep both"
         if not old.parts:
-            return new
+            merged = [entry for entry in self.manifest.held() if entry.origin == "files" and not span(entry.parts)]
+            is_merged = merged and new.parts and history.kind == "series"
+            return nameless.among_merged(history, merged[0], new) if is_merged else new
         if not new.parts and not self.new_option:  # a log that was just rotated is empty
             return old._replace(version=new.version)
-        history, mend = self.history, ""
         keys, given = history.keys(old.parts), history.keys(new.parts)
-        earlier = np.repeat([part.earlier for part in old.parts], [part.rows for part in old.parts])
-        if not new.parts or (keys.times is None) != (given.times is None):
-            stays, lost = earlier, ~earlier
-        elif keys.times is not None:
-            stays, lost = versions.by_time(
-                keys, earlier, given, may_rotate=new.version != old.version or not new.version
-            )
-        else:
-            stays, lost = versions.by_order(keys, earlier, given, self.manifest.options.get("overlap") == "add")
+        earlier = np.repeat([bool(part.earlier) for part in old.parts], [part.rows for part in old.parts])
+        may_roll = new.version != old.version or not (new.version or self.new_option)
+        comparable = new.parts and (keys.times is None) == (given.times is None)
+        if comparable and old.parts[-1].earlier is None:
+            earlier = keys.times < given.times.min()
+        stays, lost, latest = earlier.copy(), ~earlier, keys.take(~earlier)
+        if comparable and keys.times is not None:
+            start = latest.times.min() if lost.any() else None
+            stays[earlier], lost[earlier] = versions.earlier_by_time(keys.take(earlier), given, start)
+            if start is not None and may_roll and versions.is_rotated(latest, given):
+                is_wide = new.kind.get("the form") == "wide"
+                stays[~earlier], lost[~earlier] = self._rotated(new.name, latest, given, is_wide), False
+            elif start is not None:
+                stays[~earlier], lost[~earlier] = versions.latest_by_time(latest, given, may_roll)
+        elif comparable:
+            adds = self.manifest.options.get("overlap") == "add"
+            stays[~earlier], lost[~earlier] = versions.latest_by_order(latest, given, adds)
             mend = "; or set overlap to 'add' if its rows follow those"
-        kept = [part._replace(earlier=True, unended=False) for part in history.cut(old.parts, stays)]
+        kept = [part._replace(earlier=True) for part in history.cut(old.parts, stays)]
         self._refuse_unread([old._replace(parts=kept)])
         _agree([old._replace(name="its earlier version", parts=kept), new], {})
         name = f"{new.name}, read with {self.new_option}," if self.new_option else new.name
         history.give_way(name, keys, lost, self.revise, mend)
+        history.counts["rows kept"] += int((stays & ~earlier).sum())
         return new._replace(parts=kept + new.parts)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from daskmds.errors import InputError
 from daskmds.read.contents import Facts
+from daskmds.read.zones import NO_ZONE
 from daskmds.store.objects import Objects
 from daskmds.store.parquet import sealed, unsealed
 
@@ -17,12 +18,12 @@ class Part(NamedTuple):
     rows: int
     stretches: list[list[int]]  # first time, last time and rows, between pauses of about a year; none without a clock
     unended: bool = False  # its last row may be half written
-    earlier: bool = False  # it stays from an earlier version of its file
+    earlier: bool | None = False  # it stays from an earlier version of its file; None if some of it may
 
 
 class Entry(NamedTuple):
     name: str
-    version: str
+    version: str  # empty if the file must be read again
     origin: str  # "file"; "memory" for an array or a table; "files" for rows of files that cannot be told apart
     kind: Facts
     about: Facts
@@ -50,13 +51,16 @@ class Manifest:
     settings: Facts = field(default_factory=dict)  # of the analysis
     set_aside: dict[str, str] = field(default_factory=dict)  # broken files, with their faults
     forgotten_before: int | None = None
-    identity: str = ""  # tells this history from others
 
     def held(self) -> list[Entry]:
         return [entry for entry in self.files.values() if entry.parts]
 
+    def has_clock(self) -> bool:
+        return self.forgotten_before is not None or any(span(entry.parts) for entry in self.held())
+
     def zone(self) -> str:
-        return next((entry.about["zone"] for entry in self.held() if entry.about["zone"] != "none"), "none")
+        zones = (entry.about["zone"] for entry in self.held() or self.files.values())
+        return next((zone for zone in zones if zone != NO_ZONE), NO_ZONE)
 
     def encode(self) -> bytes:
         files = [entry._asdict() | {"parts": [part._asdict() for part in entry.parts]} for entry in self.files.values()]

@@ -1,9 +1,13 @@
 """Arrays and tables have no name to know a new version by. Their rows are compared as they come, and kept if new."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from daskmds.durations import stamp
-from daskmds.history import overlaps, versions
+from daskmds.errors import InputError
+from daskmds.history import merge, overlaps, versions
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
@@ -17,11 +21,14 @@ def _near(entries: list[Entry], ends: tuple[int, int]) -> list[Entry]:
     return [entry for entry in entries if (own := span(entry.parts)) and own[0] <= ends[1] and own[1] >= ends[0]]
 
 
+def _is_long(entries: list[Entry]) -> bool:
+    return entries[0].kind.get("the form") == "long"
+
+
 def _keys(history: History, entries: list[Entry]) -> tuple[Keys, Mask]:
     """Their rows, and which of those count."""
-    repeats = history.repeats(entries)
-    counted = [~repeats.get(entry.name, np.zeros(entry.rows, bool)) for entry in entries]
-    return history.keys([part for entry in entries for part in entry.parts]), np.concatenate(counted)
+    keys = history.keys([part for entry in entries for part in entry.parts])
+    return keys, ~pd.Index(keys.hashes).duplicated() if _is_long(entries) else merge.mask(history, entries)
 
 
 def _by_time(history: History, held: list[Entry], arrivals: list[Entry], revise: bool) -> None:
@@ -31,16 +38,15 @@ def _by_time(history: History, held: list[Entry], arrivals: list[Entry], revise:
         old_known, new_known = np.isin(old.hashes, new.hashes), np.isin(new.hashes, old.hashes)
     else:
         verdict = overlaps.judge(old.take(old_counts), new.take(new_counts))
-        if verdict is Verdict.UNCLEAR or (verdict is Verdict.EDITED and not revise):
-            if "overlap" not in history.manifest.options:
-                where = f"from {stamp(max(old.times.min(), new.times.min()))} on"
-                mend = "; or set revise if it mends them" if verdict is Verdict.EDITED else ""
-                raise overlaps.unclear(arrivals[0].name, held[0].name, where, mend)
-            verdict = Verdict(history.manifest.options["overlap"])
+        if not (verdict is Verdict.EDITED and revise):
+            where = f"from {stamp(max(old.times.min(), new.times.min()))} on"
+            mend = "; or set revise if it mends them" if verdict is Verdict.EDITED else ""
+            refusal = overlaps.unclear(arrivals[0].name, held[0].name, where, mend)
+            verdict = overlaps.settled(verdict, history.manifest.options.get("overlap"), refusal)
         if verdict is Verdict.ADD:
             return
-        old_known = overlaps.among(old.hashes, new.hashes[new_counts])
-        new_known = overlaps.among(new.hashes, old.hashes[old_counts])
+        among: Any = np.isin if _is_long(held) else overlaps.among
+        old_known, new_known = among(old.hashes, new.hashes[new_counts]), among(new.hashes, old.hashes[old_counts])
         lost = np.isin(old.times, new.times) & ~old_known & (verdict is Verdict.EDITED)
         stays = ~lost
     history.give_way(arrivals[0].name, old, lost, revise)
@@ -52,7 +58,6 @@ def _by_time(history: History, held: list[Entry], arrivals: list[Entry], revise:
 
 
 def _pass_over(history: History, arrival: Entry, known: Mask) -> None:
-    history.counts["rows known"] += int(known.sum())
     history.manifest.files[arrival.name] = arrival._replace(parts=history.cut(arrival.parts, ~known))
     if known.all():
         del history.manifest.files[arrival.name]
@@ -60,8 +65,7 @@ def _pass_over(history: History, arrival: Entry, known: Mask) -> None:
 
 def _by_order(history: History, held: list[Entry], arrival: Entry, revise: bool) -> None:
     if history.kind == "records":
-        repeats = history.repeats([*held, arrival], arrival.name)
-        return _pass_over(history, arrival, repeats.get(arrival.name, np.zeros(arrival.rows, bool)))
+        return _pass_over(history, arrival, ~merge.mask(history, [*held, arrival], arrival.name)[-arrival.rows :])
     # An array is the whole series, since nothing else says where its samples belong.
     old, counted = _keys(history, held)
     old, new = old.take(counted), history.keys(arrival.parts)
@@ -77,6 +81,19 @@ def _by_order(history: History, held: list[Entry], arrival: Entry, revise: bool)
     )
     history.give_way(name, old, differs & ~old.loose, revise)
     history.manifest.files = {arrival.name: arrival}
+
+
+def among_merged(history: History, merged: Entry, new: Entry) -> Entry:
+    """A new version of a file without a clock, whose rows are held only somewhere among those of others."""
+    old, hashes = history.keys(merged.parts).hashes, history.keys(new.parts).hashes
+    if hashes.tobytes() in old.tobytes():
+        return new._replace(parts=[])
+    if overlaps.goes_on_from(old[:-1].tobytes(), hashes) is None:
+        raise InputError(
+            f"{new.name} has changed, and the store cannot tell which rows of {merged.name!r} were its own. "
+            f"Drop those with `daskmds forget --file {merged.name!r}`, and give all the files again."
+        )
+    return new
 
 
 def settle(history: History, arrivals: list[Entry], revise: bool) -> None:

@@ -57,17 +57,25 @@ def among(ours: Hashes, theirs: Hashes) -> Mask:
 
 
 def judge(old: Keys, new: Keys) -> Verdict:
-    """Records add if none is in both. They repeat if one side has all of the other's, over the time both cover."""
+    """Over the time that both cover, records add if none is in both, and repeat if one side has all of the other's."""
     ours, theirs = among(old.hashes, new.hashes), among(new.hashes, old.hashes)
-    if not ours.any():
-        return Verdict.ADD
     only_old, only_new = old.times[~ours], new.times[~theirs]
+    low, high = max(old.times.min(), new.times.min()), min(old.times.max(), new.times.max())
+    if not ours.any():
+        stamps = [np.unique(times[(low <= times) & (times <= high)]) for times in (old.times, new.times)]
+        return Verdict.UNCLEAR if len(stamps[0]) > 1 and np.array_equal(stamps[0], stamps[1]) else Verdict.ADD
     if np.isin(old.times[ours], np.append(only_old, only_new)).all():  # coarse stamps match by chance
         return Verdict.UNCLEAR
-    low, high = max(old.times.min(), new.times.min()), min(old.times.max(), new.times.max())
     # An export may be cut within a stamp, so the two ends do not count.
     both_have_more = all(((low < times) & (times < high)).any() for times in (only_old, only_new))
     return Verdict.EDITED if both_have_more or np.isin(only_old, only_new).any() else Verdict.REPEAT
+
+
+def settled(verdict: Verdict, overlap: str | None, refusal: InputError) -> Verdict:
+    """ADD or REPEAT."""
+    if verdict not in (Verdict.ADD, Verdict.REPEAT) and overlap is None:
+        raise refusal
+    return verdict if verdict in (Verdict.ADD, Verdict.REPEAT) else Verdict(overlap)
 
 
 def unclear(name: str, other: str, where: str, mend: str = "") -> InputError:
@@ -90,9 +98,8 @@ def repeats_by_time(
             new = load(k)
             old = recent.take(slice(recent.times.searchsorted(last, "right") + 1))
             verdict = judge(old, new) if np.isin(new.times, old.times).any() else Verdict.ADD
-            if verdict not in (Verdict.ADD, Verdict.REPEAT) and overlap is None:
-                raise unclear(names[k], names[longest or 0], f"from {stamp(first)} on")
-            if verdict is Verdict.REPEAT or (verdict is not Verdict.ADD and overlap == "repeat"):
+            refusal = unclear(names[k], names[longest or 0], f"from {stamp(first)} on")
+            if settled(verdict, overlap, refusal) is Verdict.REPEAT:
                 repeated[k] = among(new.hashes, old.hashes)
                 new = new.take(~repeated[k])
             new = new.take(np.argsort(new.times, kind="stable"))
@@ -123,22 +130,27 @@ def repeats_by_order(
 ) -> dict[int, Mask]:
     """Without a clock, files follow each other. One repeats if it begins as another does, or inside the last rows."""
     repeated, merged = dict[int, Mask](), bytearray()
-    starts: dict[bytes, tuple[int, int]] = {}  # by its opening, or by all of it: a file, and its first row in `merged`
+    starts: dict[bytes, tuple[int, int, int]] = {}  # by its opening, or all of it: a file, its place in `merged`, rows
+    half_written = 0  # the rows of the last file, if its last may be
     for k, name in enumerate(names):
-        hashes = load(k).hashes
-        telling, known, at = opening(hashes), 0, len(merged) // _ROW
-        mark = telling or hashes.tobytes()
+        keys = load(k)
+        hashes, telling = keys.hashes, opening(keys.hashes)
+        if judged[k] and half_written and goes_on_from(merged[-hashes.nbytes : -_ROW], hashes[:-1]) is not None:
+            del merged[-_ROW:]
+            repeated.setdefault(k - 1, np.zeros(half_written, bool))[-1] = True
+        mark, known, at = telling or hashes.tobytes(), 0, len(merged) // _ROW
         if judged[k] and (found := goes_on_from(merged, hashes)) is not None:
             known, at = at - found, found
         elif judged[k] and (mark in starts or (at > TELLING and hashes.tobytes().startswith(merged))):
-            other, first = starts.get(mark, (0, 0))
+            other, first, rows = starts.get(mark, (0, 0, at))
             stored = np.frombuffer(bytes(merged[first * _ROW : (first + len(hashes)) * _ROW]), np.uint64)
             equal = int(np.append(stored == hashes[: len(stored)], False).argmin())
-            is_told = telling and equal == len(stored)
+            is_told = telling and equal >= min(rows, len(stored))
             if not is_told and overlap is None:
                 raise unclear(name, names[other], "in its first rows, without times")
             known, at = (equal, first) if is_told or overlap == "repeat" else (0, at)
-        starts.setdefault(mark, (k, at))
+        starts.setdefault(mark, (k, at, len(hashes) - keys.loose[-1]))
         merged += hashes[known:].tobytes()
         repeated |= {k: np.arange(len(hashes)) < known} if known else {}
+        half_written = len(hashes) if keys.loose[-1] and known < len(hashes) else 0
     return repeated

@@ -3,7 +3,6 @@
 import pickle
 import tempfile
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmds import tasks
-from daskmds.durations import DAY
 from daskmds.errors import InputError, StoreBusyError
+from daskmds.history.jumps import stretches
 from daskmds.history.manifest import Manifest, Part
 from daskmds.read.batches import Batch
 from daskmds.read.contents import Facts, Rows
@@ -23,16 +22,7 @@ from daskmds.store import parquet
 from daskmds.store.objects import Objects
 from daskmds.store.results import fingerprint
 
-LONG_PAUSE = 360 * DAY
 MEMORY = 2**28  # bytes of records held; the rest wait in a temporary folder
-
-
-def _stretches(times: Any) -> list[list[int]]:
-    if times is None or int(times.max()) - int(times.min()) < LONG_PAUSE:
-        return [] if times is None else [[int(times.min()), int(times.max()), len(times)]]
-    times = np.sort(times)
-    edges = [0, *(np.flatnonzero(times[1:] > times[:-1] + LONG_PAUSE) + 1).tolist(), len(times)]
-    return [[int(times[start]), int(times[stop - 1]), stop - start] for start, stop in pairwise(edges)]
 
 
 def _as_table(rows: Any) -> tuple[pa.Table, Facts]:
@@ -95,7 +85,7 @@ class Parts:
         if not self._hold(name, rows):
             Path(self._folder.name, name).write_bytes(pickle.dumps(rows, 5))
             self._spilled.add(name)
-        return Part(name, rows.rows, _stretches(rows.times), rows.unended)
+        return Part(name, rows.rows, stretches(rows.times), rows.unended)
 
     def load(self, name: str) -> Any:
         if name in self._held:

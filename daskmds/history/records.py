@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from daskmds import tasks
+from daskmds.history import merge
 from daskmds.history.held import History
 from daskmds.history.intake import Intake
-from daskmds.history.lazy import RecordFiles, files_of
 from daskmds.history.manifest import Part, span
 from daskmds.history.overlaps import Mask
+from daskmds.history.read_records import RecordFiles, files_of
 from daskmds.progress import progress_bar
 from daskmds.read import options
 from daskmds.read.batches import Batch, Roles
 from daskmds.read.contents import Content
+from daskmds.read.files import natural
 from daskmds.read.long import whole_records
 from daskmds.read.records import reader_of
 from daskmds.read.sources import source_of
@@ -43,14 +45,17 @@ class Records(NamedTuple):
 
     def chunks(self, by_time: bool) -> list[Chunk]:
         """Every record once, in the order given or in that of the files' first times."""
-        merged = self.history.merged(by_time)
-        counted = sum(part.rows if counts is None else int(counts.sum()) for part, counts in merged)
-        self.history.counts["rows repeated"] = sum(entry.rows for entry in self.history.manifest.held()) - counted
+        history, entries = self.history, self.history.manifest.held()
+        entries.sort(key=lambda entry: (span(entry.parts), natural(entry.name)) if by_time else 0)
+        merged = [(part, own) for part, own in merge.counted(history, entries) if own is None or own.any()]
+        counted = sum(part.rows if own is None else int(own.sum()) for part, own in merged)
         parts = [part for part, _ in merged]
         if self.kind["the form"] == "long":
-            whole = whole_records(*(self._load(*pair) for pair in merged))
-            self.history.counts["rows repeated"] = max(0, counted - len(whole.matrix.entries))  # type: ignore[union-attr]
+            lines = [self._load(*pair) for pair in merged]
+            whole, blank_lines = whole_records(*lines), counted - sum(int(own.matrix.counts().sum()) for own in lines)
+            history.counts["rows repeated"] = history.rows - whole.matrix.counts().sum().item() - blank_lines
             return [Chunk(fingerprint([part.name for part in parts]), (span(parts) or [None])[0], lambda: whole)]
+        history.counts["rows repeated"] = history.rows - counted
         return [
             Chunk(fingerprint(part.name, counts), (span([part]) or [None])[0], partial(self._load, part, counts))
             for part, counts in merged

@@ -12,31 +12,39 @@ class Succession(NamedTuple):
     lost: Mask  # those that the new ones change or drop, which takes `revise`
 
 
-def by_time(old: Keys, earlier: Mask, new: Keys, may_rotate: bool) -> Succession:
-    """A new version replaces the old. If it ends later, the rows before its start stay, as a rotated log needs."""
-    present, start, end = among(old.hashes, new.hashes), new.times.min(), old.times.max()
-    before, ends_later = old.times < start, may_rotate and new.times.max() > end
-    if old.times.min() < start == end:  # rotated within one stamp
-        before |= ~present
-    if not before[:-1].all():  # the new version has what a half-written line became
+def is_rotated(old: Keys, new: Keys) -> bool:
+    """Whether a version mostly lies after the last, and shares no stamp with it but the one at which they meet."""
+    is_later = np.median(new.times) > old.times.max() or np.median(old.times) < new.times.min()
+    return bool(is_later) and len(np.intersect1d(old.times, new.times)) <= (old.times.min() < new.times.min())
+
+
+def latest_by_time(old: Keys, new: Keys, may_roll: bool) -> Succession:
+    """A new version replaces the last. If it ends later, the rows before its start stay."""
+    present, start = among(old.hashes, new.hashes), new.times.min()
+    before = old.times < start
+    if before.any() and among(new.hashes[new.times == start], old.hashes).all():  # it was cut within a stamp
+        before |= (old.times == start) & ~present
+    if len(before) > 1 and not before[-2] and old.times[0] <= old.times[-2]:  # a half-written stamp may read as early
         before[-1] &= ~old.loose[-1]
-    stays = before & (earlier | ends_later)
+    stays = before & (may_roll and new.times.max() > old.times.max())
     return Succession(stays, ~stays & ~present & ~old.loose)
 
 
-def by_order(old: Keys, earlier: Mask, new: Keys, adds: bool) -> Succession:
-    """Without a clock, it ends later if it goes on from inside the old; or if it `adds`, and begins otherwise."""
-    first, rows = int(earlier.sum()), np.arange(len(earlier))
-    shared = min(len(rows) - first, len(new.hashes))
-    lost = ~earlier & ~old.loose
-    lost[first : first + shared] &= old.hashes[first : first + shared] != new.hashes[:shared]
-    if lost.any():
-        at = goes_on_from(old.hashes[: len(rows) - old.loose[-1]].tobytes(), new.hashes)
-        if at is None and adds and not old.hashes[first:].tobytes().startswith(opening(new.hashes) or b"?" * 8):
-            at = len(rows)
-        if at is not None:
-            return Succession(rows < at, np.zeros(len(rows), bool))
-    return Succession(earlier, lost)
+def earlier_by_time(old: Keys, new: Keys, latest_start: int | None) -> Succession:
+    """Rows of earlier versions give way only at stamps that the new one has, where the latest did not already begin."""
+    again = np.isin(old.times, new.times) & (old.times != latest_start)
+    return Succession(~again, again & ~among(old.hashes, new.hashes) & ~old.loose)
+
+
+def latest_by_order(old: Keys, new: Keys, adds: bool) -> Succession:
+    """Without a clock, it ends later if it goes on from inside the last; or if it `adds` and begins otherwise."""
+    rows, shared, lost = np.arange(len(old.hashes)), min(len(old.hashes), len(new.hashes)), ~old.loose
+    lost[:shared] &= old.hashes[:shared] != new.hashes[:shared]
+    start = goes_on_from(old.hashes[: len(rows) - old.loose[-1]].tobytes(), new.hashes) if lost.any() else 0
+    begins_alike = (own := opening(new.hashes)) is not None and old.hashes.tobytes().startswith(own)
+    if start is None and adds and not begins_alike:
+        start = len(rows)
+    return Succession(rows < (start or 0), lost & (start is None))
 
 
 def readings_by_stamp(old: Keys, new: Keys) -> Succession:

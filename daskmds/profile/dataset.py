@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from daskmds.durations import Length
-from daskmds.history.series import as_series
+from daskmds.history.source import as_series
 from daskmds.profile.distances import distances
 from daskmds.profile.job import Job, complete, prepare
 from daskmds.profile.matches import neighbors
@@ -27,6 +27,7 @@ def matrix_profile(
     approximate: bool = False,
     revise: bool = False,
     allow_gaps: bool = False,
+    allow_jumps: bool = False,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Find each window's nearest neighbour by z-normalised Euclidean distance, exactly.
@@ -49,7 +50,9 @@ def matrix_profile(
     revise : bool
         Let the input change stored readings, and the options differ from the store's.
     allow_gaps : bool
-        Go on even if gaps in the readings void most windows, or some stamps lie years from the others.
+        Go on even if gaps in the readings void most windows.
+    allow_jumps : bool
+        Take stamps that lie years from the others.
     progress : bool, optional
         Show progress on stderr. By default only on a terminal or in a notebook.
 
@@ -67,7 +70,9 @@ def matrix_profile(
     700
     """
     with writing(store) as writer:
-        job = prepare(as_series(writer, series, revise, allow_gaps), window, exclusion, noise_floor, revise, allow_gaps)
+        job = prepare(
+            as_series(writer, series, revise, allow_jumps), window, exclusion, noise_floor, revise, allow_gaps
+        )
         complete(job, writer, progress, approximate)
         array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))
         carried = [coord.values for name, coord in array.coords.items() if name not in array.dims]

@@ -181,7 +181,7 @@ def _content(table: Table, choice: Choice, parsed: list[_Parsed], asked: Facts, 
     for _, group in groupby(stamps, lambda found: found.absolute):
         times.append(_file_times(list(group), order, zone, after))
     kind: Facts = {"a clock": bool(choice.time), "the column": plain(names[0]) if table.named else None}
-    kind |= {"carried columns": len(names) - 1, "the unit": units[0], "the meter": meter}
+    kind |= {"carried columns": len(names) - 1, "the unit": units[0], "the meter": meter, "its values": "readings"}
     kind |= {"UTC offsets (see timezone)": None if zone or not stamps else stamps[0].absolute}
     about = {"names": names, "units": units, "zone": zone or (stamps and stamps[0].zone) or zones.NO_ZONE}
     about |= {"zone": "UTC"} if about["zone"] == zones.NO_ZONE and True in absolute else {}
@@ -210,7 +210,8 @@ def extract(tables: list[Table], asked: Facts, found: Facts, ends: Facts, broken
     for table in tables:
         with broken.blaming(table.file.name, advise=bool(choices)):
             if not choices:
-                first, model = table, _choose(table, asked)
+                is_known = table.named and not found.get("column", "0").isdecimal()
+                first, model = table, _choose(table, ({"column": found["column"]} if is_known else {}) | asked)
             choices[table.file.name] = model if table.names == first.names else model.moved(first, table)
     if not choices:
         return []

@@ -110,6 +110,12 @@ def _data_files(fs: Any, path: str, info: storage.Info, top: str) -> Iterator[tu
             yield from _data_files(fs, name, entry, top)
 
 
+def _url_of(fs: Any, name: str, url: str, path: str) -> str:
+    """The URL with a file's name in place of its path. fsspec's own leaves out the host, and the archive."""
+    at = url.find(path, 0 if "://" in path else url.index("://") + 2)
+    return fs.unstrip_protocol(name) if at < 0 else url[:at] + name + url[at + len(path) :].lstrip("/")
+
+
 def _find(url: str) -> list[File]:
     fs, path = storage.filesystem(url)
     if info := storage.info(fs, path):
@@ -121,7 +127,7 @@ def _find(url: str) -> list[File]:
         info = fs.info(name) if info.get("islink") else info  # a listing describes the link, not its target
         marks = [info.get(key) for key in ("size", "ETag", "etag", "mtime", "ino", "created")]
         version = " ".join(str(mark) for mark in marks if mark) if any(marks[1:]) and info["type"] == "file" else ""
-        shown = name if storage.is_local(url) else redacted(fs.unstrip_protocol(name))
+        shown = name if storage.is_local(url) else redacted(_url_of(fs, name, url, path))
         files.append(File(fs, name, shown, info.get("size") or 0, version))
     if not files:
         raise InputError(

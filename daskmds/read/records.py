@@ -42,10 +42,15 @@ class Reader:
     def _cells(self, table: Any, uses: forms.Uses, part: range | None, only_time: bool = False) -> Iterator[Cells]:
         if self.source.form == "baskets":
             return table.read(part)
-        others = () if only_time else (uses.by, uses.record, uses.item, *uses.items)
-        wanted = [k for k in (*uses.time, *uses.where, *others) if k is not None]
-        batches = (_without_footer(rows_where(batch, uses.where), uses) for batch in table.read(part, wanted))
-        return (batch for batch in batches if len(batch[wanted[0]]))
+        wanted = [k for k in (*uses.time, *uses.where, uses.by, uses.record, uses.item, *uses.items) if k is not None]
+        read = [*uses.time, *uses.where, max(wanted)] if only_time else wanted
+        batches = (_without_footer(rows_where(batch, uses.where), uses) for batch in table.read(part, read))
+        may_be_empty = "" in (*self.asked.get("present", ()), *self.asked.get("absent", ()))
+        return (
+            batch
+            for batch in batches
+            if len(last := batch[max(wanted)]) and (may_be_empty or not batch.unended or last[-1].as_py() != "")
+        )
 
     def _times(self, table: Table, uses: forms.Uses, cells: Cells) -> Times:
         with located(table):

@@ -129,6 +129,10 @@ def _header(rows: list[list[str]], width: int) -> int:
     return max(range(len(rows)), key=merit)
 
 
+def _marks(line: str) -> int:
+    return sum(map(line.count, ",;|\t"))
+
+
 def layout_of(file: File, like: Layout | None = None, comma_is_decimal: bool = False) -> Layout | None:
     """Find the table in a file; None if the file is blank. A file that begins as `like` does is taken to be so."""
     text, encoding = start_of(file)
@@ -139,7 +143,9 @@ def layout_of(file: File, like: Layout | None = None, comma_is_decimal: bool = F
     everything = list(io.StringIO(text, newline=""))
     numbers = [k for k, line in enumerate(everything) if line.strip(" \t\r\n,;|\ufeff")][:_SAMPLE_ROWS]
     lines = [everything[k].lstrip("\ufeff") for k in numbers]
-    if not lines:
+    if len(lines) > 1 and is_unended(lines[-1].encode()) and _marks(lines[-1]) < _marks(lines[-2]):
+        del lines[-1]
+    if not lines or (len(lines) == 1 and any(map(is_time_name, re.split("[,;|\t]", lines[0])))):
         return None
     separator, quote = _dialect(lines)
     separator = ";" if comma_is_decimal and separator == "," and quote not in lines[-1] else separator
@@ -170,7 +176,10 @@ def layout_of(file: File, like: Layout | None = None, comma_is_decimal: bool = F
     sample = [(row + [""] * width)[:width] for row in rows[first:]]
     above = "".join(everything[: numbers[first]] if sample else everything)
     above = above or ("\ufeff" if text.startswith("\ufeff") else "")
-    return Layout(encoding, separator, quote, names, named, above.encode(), sample, padded) if sample else None
+    layout, last = Layout(encoding, separator, quote, names, named, above.encode(), sample, padded), lines[-1].encode()
+    if sample[1:] and is_unended(last) and _stops_short(layout, last, width - 1):
+        del sample[-1]
+    return layout if sample else None
 
 
 def spans(file: File, encoding: str) -> list[range | None]:
@@ -193,7 +202,9 @@ def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> I
     """Whole lines as UTF-8, from byte `skip` on, or those that begin in a span of a plain file."""
     with file.open() as stream:
         if span is not None:
-            yield read_block(stream, span.start, len(span), b"\n")[0 if span.start else skip :]
+            block = read_block(stream, span.start, len(span), b"\n")[0 if span.start else skip :]
+            end = max(block.rfind(b"\n"), block.rfind(b"\r", -(2**16))) + 1
+            yield from (block[:end], block[end:])
             return
         if encoding != "utf-8":
             stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
@@ -223,11 +234,20 @@ def line_of(file: File, layout: Layout, *cells: str) -> str:
     return file.name
 
 
+def _stops_short(layout: Layout, line: bytes, column: int) -> bool:
+    """Whether a line ends before this column, or in it before the cell has the look of its times."""
+    cells = line.split(layout.separator.encode())
+    usual = look(layout.sample[0][column])
+    if len(cells) == column + 1 and usual in TIMES:
+        return look(cells[column].decode(errors="replace").strip(layout.quote)) != usual
+    return len(cells) <= column
+
+
 def parse(file: File, layout: Layout, block: bytes, columns: list[int], types: dict[int, Any]) -> pa.Table | None:
     """The given columns of some lines: of these types if every cell fits, which is the fast way; or else as strings."""
     if layout.padded:
         block = re.sub(rb"(?m)^ +| +(?=\r?$)| +(?= )", b"", block)
-    if not block or block.isspace():
+    if not block or block.isspace() or (is_unended(block) and _stops_short(layout, block, max(columns))):
         return None
     names, wanted = list(map(str, range(len(layout.names)))), list(map(str, columns))
 

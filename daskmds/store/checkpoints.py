@@ -45,3 +45,5 @@ class Checkpoints:
     def __exit__(self, failure: Any, *_: Any) -> None:
         with suppress(*((OSError, StoreBusyError, InputError) if failure else ())):  # the first error is reported
             self.save()
+            if self.writer and not failure and self.writer.get(PROGRESS):
+                self.writer.delete(PROGRESS)

@@ -90,9 +90,13 @@ class Claim:
     def confirm(self) -> None:
         """Before a write: a run that was paused past its lease may have been replaced."""
         if time.time() - self._renewed > LEASE / 2:
-            if self.objects.get(self.key) is None:
-                raise StoreBusyError(f"Another run took over {self.objects.name} while this one was stalled.")
-            self._write()
+            self._renew()
+
+    def _renew(self) -> None:
+        if self.objects.get(self.key) is None:
+            self._renewed = 0  # so that every write checks
+            raise StoreBusyError(f"Another run took over {self.objects.name} while this one was stalled.")
+        self._write()
 
     def release(self) -> None:
         self._stop.set()
@@ -117,5 +121,4 @@ class Claim:
         while not self._stop.wait(pause):
             pause = min(pause + 1, HEARTBEAT)
             with suppress(OSError, StoreBusyError):  # the next write of the run itself reports it
-                self.confirm()
-                self._write()
+                self._renew()

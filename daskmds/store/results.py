@@ -13,7 +13,7 @@ from zarr.storage import MemoryStore
 
 from daskmds.errors import InputError
 from daskmds.store.objects import ROOT, Location, Objects, concurrently
-from daskmds.store.writer import PROGRESS, Writer, consolidated, group_metadata
+from daskmds.store.writer import Writer, consolidated, group_metadata
 
 GROUPS = ("profile", "salient", "stream")
 _CHUNK = 2**19  # elements
@@ -98,7 +98,6 @@ def publish(writer: Writer, group: str, result: xr.Dataset) -> None:
     arrays = [key for key in files if key.endswith(ROOT) and key != own]
     for keys in [key for key in files if not key.endswith(ROOT)], arrays, [own]:
         concurrently(lambda key: writer.put(key, files[key]), keys)
-    writer.delete(PROGRESS)
     _commit(writer, group, nodes)
 
 

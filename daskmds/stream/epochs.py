@@ -209,7 +209,8 @@ def analyse(
     settings: Settings,
     fits: dict[str, Reference],
     known: dict[str, Outcome],
-    done: Callable[[], object],
+    advance: Callable[[float], None],
+    tested: Callable[[], None],
 ) -> tuple[list[tuple[str, Reference]], list[tuple[str, Outcome]]]:
     """Return every epoch's reference and every frame's outcome by their names in `fits` and `known`."""
     count, first = len(frames.keys), settings.reference
@@ -241,6 +242,8 @@ def analyse(
             assert baseline
             for k, outcome in _Epoch(frames, settings, reference, baseline[0]).outcomes(todo):
                 known[names[k]] = outcome
-                done()
+                advance(1)
+                tested()
+        advance(len(statuses) - len(todo))
         outcomes += [(names[k], known[names[k]]) for k in statuses]
     return references, outcomes

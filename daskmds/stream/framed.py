@@ -49,7 +49,7 @@ class Frames:
         if framing.span:
             framing = framing.from_midnight(min(chunk.first for chunk in self._chunks if chunk.first is not None))
         self.framing, self.cache, self.index_names, self._befores = framing, Cache(self.store, Index, []), [], [0]
-        self._sorted: dict[int, Batch] = {}
+        self._sorted, self._room = dict[int, Batch](), parts.MEMORY
         self._slices: dict[Any, list[tuple[int, str]]] = defaultdict(list)  # each frame's chunks, with digests
         self._sizes: dict[Any, float] = defaultdict(float)
         items: dict[str, None] = {}
@@ -72,8 +72,8 @@ class Frames:
             return self._sorted[k]
         batch = self._chunks[k].load()
         arranged = self.framing.arranged(batch)
-        if arranged is not batch and sum(own.size for own in self._sorted.values()) < parts.MEMORY:
-            self._sorted[k] = arranged
+        if arranged is not batch and arranged.size <= self._room:
+            self._sorted[k], self._room = arranged, self._room - arranged.size
         return arranged
 
     def _index(self, k: int) -> Index:

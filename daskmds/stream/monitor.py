@@ -13,7 +13,7 @@ from daskmds.progress import progress_bar
 from daskmds.read.batches import Roles
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
-from daskmds.store.results import announce, current, fingerprint, publish
+from daskmds.store.results import current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
 from daskmds.stream import alarms
 from daskmds.stream.cache import Cache
@@ -43,7 +43,7 @@ def monitor(
     seed: int = 0,
     revise: bool = False,
     overlap: str | None = None,
-    allow_gaps: bool = False,
+    allow_jumps: bool = False,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Map the items of a binary stream, follow them from frame to frame, and name what changes.
@@ -76,7 +76,7 @@ def monitor(
         Let the input change stored records, and the options differ from the store's.
     overlap : {"repeat", "add"}, optional
         How records count where they overlap others, and that cannot be told.
-    allow_gaps : bool
+    allow_jumps : bool
         Take stamps that lie years from the others.
     progress : bool, optional
         Show progress on stderr. By default only on a terminal or in a notebook.
@@ -111,7 +111,7 @@ def monitor(
         whole_number("seed", seed, 0),
     )
     with writing(store) as writer:
-        flags = {"revise": revise, "allow_gaps": allow_gaps or not framing.span}
+        flags = {"revise": revise, "allow_jumps": allow_jumps or not framing.span}
         records = as_records(writer, records, Roles(time, by, record, item), overlap, progress, **flags)
         history, timed = records.history, records.kind["a clock"]
         if isinstance(block, str) and not timed:
@@ -122,11 +122,12 @@ def monitor(
             refuse_changed(history.manifest.settings, options, "a stream")
         frames = Frames(records, framing)
         if len(frames.keys) < settings.reference:
-            history.commit(writer)
+            keeper = None if history.revised else writer  # a young stream must be able to grow
+            history.commit(keeper)
             raise InputError(
                 f"The reference is {settings.reference} frames, but the records fill only {len(frames.keys)}. Give a "
                 "shorter reference or frame"
-                + (", or run again with more records: the store keeps these." if writer else ".")
+                + (", or run again with more records: the store keeps these." if keeper else ".")
             )
         history.manifest.settings = options
         return _finish(history, frames, settings, writer, progress)
@@ -149,15 +150,11 @@ def _finish(
         fits.save(writer)
         known.save(writer)
 
-    def done() -> None:
-        if writer and not checkpoints.done:  # the first reference could be fitted, so the input will do
-            history.commit(writer)
-            announce(writer, "stream")
-        advance(1)
-        checkpoints.add(1)
-
-    with progress_bar("frames", left, progress) as advance, Checkpoints(writer, left, save) as checkpoints:
-        references, outcomes = analyse(frames, settings, fits, known, done)
+    with (
+        progress_bar("frames", len(frames.keys), progress) as advance,
+        Checkpoints(writer, left, save) as checkpoints,
+    ):
+        references, outcomes = analyse(frames, settings, fits, known, advance, lambda: checkpoints.add(1))
     name = fingerprint([name for name, _ in references + outcomes], items)
     result = current(writer, "stream", name)
     is_stored = result is not None

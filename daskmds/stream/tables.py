@@ -12,7 +12,7 @@ import xarray as xr
 from daskmds import tasks
 from daskmds.durations import Length
 from daskmds.errors import InputError, whole_number
-from daskmds.history.lazy import batches_of
+from daskmds.history.read_records import batches_of
 from daskmds.read.batches import Batch, Roles
 from daskmds.read.files import natural
 from daskmds.read.long import whole_records

@@ -118,6 +118,9 @@ def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> tuple[Any, Reader]:
         for content in reader.contents(new):
             with broken.blaming(content.name):
                 list(content.pieces)
+    if reader is None and any(entry.parts for entry in held.values()):  # nothing new for the store
+        kind = next(entry.kind for entry in held.values() if entry.parts)
+        reader = Reader(given.asked, Source([], kind["the form"], kind["a clock"], kind["by"], kind["the zone"]), {})
     if reader is None:
         names = listing(file.name for file in given.files)
         raise InputError(next(iter(broken.values()), f"There are no records in {names}: no rows below the header."))
