@@ -122,4 +122,22 @@ def append():
     table.publish("performance.md", "append", "`daskmds map` on CSV files, start-up included.")
 
 
-SECTIONS = features, append
+def small_files():
+    table, rng, files, rows = Table("Files of", "First run", "Again"), np.random.default_rng(0), 10_000, 20
+    wide = _timed_table(two_groups(files * rows, rng, np.arange(32) % 4).astype(np.int8), "1min").add_prefix("alarm ")
+    sales = wide[[]].assign(record=np.arange(len(wide)) // 4, item=rng.zipf(1.3, len(wide)) % 30)
+    meter = wide[[]].assign(power=inputs.long_fridge(len(wide)).round(1))
+    for name, data, job in (
+        ("records, 32 items wide", wide, ("monitor", "--frame", "1D")),
+        ("a long table", sales, ("monitor", "--frame", "1D")),
+        ("readings", meter, ("map", "--window", "6h", "--approximate")),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            for k in range(files):
+                data[k * rows : (k + 1) * rows].to_csv(f"{folder}/{k:05}.csv")
+            words = *job, f"{folder}/*.csv", "--no-progress", "--store", f"{folder}/store"
+            table.row(name, *(f"{command(*words)[0]:.1f} s" for _ in range(2)))
+    table.publish("performance.md", "small_files", "10,000 CSV files of 20 rows, by the command line into a store.")
+
+
+SECTIONS = features, append, small_files

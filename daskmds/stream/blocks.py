@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from daskmds.stream.items import total
 
 _MOST_PER_FRAME = 32
 _ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
+_RESIDUAL_DEPENDENCE = 0.3  # the share of variance that dependence too weak to show may add
 _GROUP = 16  # items whose pairs are searched for dependence together
 
 
@@ -66,7 +67,7 @@ def pair_index(i: Any, j: Any) -> Any:
 
 
 @dataclass
-class Blocks:
+class BlockTables:
     items: pd.Index
     rows: Indices  # of each block
     pairs: Any  # (pairs, blocks): records that hold both
@@ -75,7 +76,7 @@ class Blocks:
     inflation: float = 1.0  # of the variance of neighbouring blocks' sums
 
     @classmethod
-    def of(cls, frame: Frame, items: pd.Index, length: float, most: int, halve: bool = False) -> "Blocks":
+    def of(cls, frame: Frame, items: pd.Index, length: float, most: int, halve: bool = False) -> "BlockTables":
         """Blocks of about this length that fill the frame or, if that takes too many, are spread over it.
 
         With `halve`, a frame of about one block gives two: alone, one can hardly be told from a few dozen others.
@@ -90,7 +91,7 @@ class Blocks:
         return cls(items, np.diff(edges)[kept], pairs[kept].T.astype(np.int32, order="C"), frame.rows, pairs.sum(0))
 
     @classmethod
-    def joined(cls, parts: Iterable["Blocks"]) -> "Blocks":
+    def joined(cls, parts: Iterable["BlockTables"]) -> "BlockTables":
         rows, pairs, all_rows, all_pairs = [], [], 0, np.zeros(1, np.int64)
         for part in parts:
             rows.append(part.rows)
@@ -98,14 +99,14 @@ class Blocks:
             all_rows, all_pairs = all_rows + part.all_rows, all_pairs + part.all_pairs
         return cls(part.items, np.concatenate(rows), np.concatenate(pairs, axis=1), all_rows, all_pairs)
 
-    def on(self, items: pd.Index) -> "Blocks":
+    def on(self, items: pd.Index) -> "BlockTables":
         """For other items; those that it lacks never occur."""
         if items.equals(self.items):
             return self
         i, j = (self.items.get_indexer(items)[side] for side in triangle(len(items)))
         known = (i >= 0) & (j >= 0)
         at = pair_index(i, j) * known
-        return Blocks(items, self.rows, self.pairs[at] * known[:, None], self.all_rows, self.all_pairs[at] * known)
+        return BlockTables(items, self.rows, self.pairs[at] * known[:, None], self.all_rows, self.all_pairs[at] * known)
 
     def table(self, size: int) -> Indices:
         """Z'Z of all the records, padded with items that never occur."""
@@ -156,12 +157,17 @@ def _features(frame: Frame, items: pd.Index, length: float) -> Any:
     return [np.concatenate(kind, axis=1) for kind in zip(*found, strict=True)]
 
 
-def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> tuple[float, float]:
+class BlockChoice(NamedTuple):
+    rows: float
+    variance_inflation: float
+
+
+def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> BlockChoice:
     """A fraction of the usual frame, since only whole frames are sure to hold whole daily or weekly cycles.
 
     Blocks are doubled until no dependence shows. Dependence too weak to show still raises false alarms,
-    so they are then doubled up to thrice more, as far as that leaves the test enough of them. Also
-    return by what factor the dependence that is left may inflate a variance: it halves with each doubling.
+    so they are then doubled up to thrice more, as far as that leaves the test enough of them. The
+    dependence that is left halves with each doubling.
     """
     usual = float(np.median([size for size in sizes if size]))
     whole = sum(sizes) / usual
@@ -181,4 +187,5 @@ def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> 
     if per_frame < first:
         per_frame = next((k for k in (per_frame // 8, per_frame // 4, per_frame // 2) if enough(k)), per_frame)
     per_frame = min(per_frame, finest)
-    return usual / per_frame, 1 + 0.3 * per_frame / clear * (1 < per_frame and clear < first)
+    is_autocorrelated = per_frame > 1 and clear < first
+    return BlockChoice(usual / per_frame, 1 + _RESIDUAL_DEPENDENCE * per_frame / clear if is_autocorrelated else 1)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from daskmds.jit import reduction
 from daskmds.read.matrices import Indices
-from daskmds.stream.blocks import Blocks, pair_index, triangle
+from daskmds.stream.blocks import BlockTables, pair_index, triangle
 
 Floats = NDArray[np.float64]
 
@@ -105,7 +105,7 @@ def _gather(z: Any, i: Indices, j: Indices, sums: Any, peaks: Any) -> None:
 class _Test:
     """Three statistics for each item and permutation: its pairs' sum of z², their largest, and its prevalence's z²."""
 
-    def __init__(self, before: Blocks, after: Blocks, subsets: Any) -> None:
+    def __init__(self, before: BlockTables, after: BlockTables, subsets: Any) -> None:
         self.before, self.after, self.subsets = before, after, subsets.copy()
         if len(after.rows) > _FEW_BLOCKS:
             self.subsets[:, 0] /= np.sqrt(before.inflation)
@@ -164,7 +164,7 @@ class _Test:
         return float(np.mean(order <= order[0] + 1e-9)), int(item)
 
 
-def _moments(blocks: Blocks, size: int) -> tuple[Floats, Floats]:
+def _moments(blocks: BlockTables, size: int) -> tuple[Floats, Floats]:
     """Prevalences and correlations; an item that never varies is correlated with nothing."""
     shares = blocks.table(size) / blocks.all_rows
     mean = shares.diagonal()
@@ -194,7 +194,7 @@ def _findings(test: _Test, item: int, moments: Any, alpha: float, min_effect: fl
     return found
 
 
-def compare(before: Blocks, after: Blocks, alpha: float, min_effect: float, seed: int) -> Verdict:
+def compare(before: BlockTables, after: BlockTables, alpha: float, min_effect: float, seed: int) -> Verdict:
     """The items of `before` must be the first of those of `after`."""
     count, taken = len(before.rows) + len(after.rows), len(after.rows)
     tied = 2 if 2 * taken == count else 1  # of two halves, a permutation and its mirror image tie

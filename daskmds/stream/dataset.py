@@ -86,7 +86,8 @@ def _by_epoch(references: list[Reference], place: Indices, size: int) -> dict[st
         prevalence[k, place[reference.seen]] = reference.counts / reference.rows
         status[k, place[reference.seen]] = np.where(reference.counts == reference.rows, CONSTANT, RARE)
         status[k, place[reference.active]] = ACTIVE
-    position, mass, reach = (spread(lambda r, name=name: getattr(r, name)) for name in ("position", "mass", "reach"))
+    position, mass = spread(lambda reference: reference.position), spread(lambda reference: reference.mass)
+    squared_distance = spread(lambda reference: reference.squared_distance)
     inertia = mass[..., None] * position**2
     shares, spans = np.array([r.shares for r in references]), np.array([r.frames for r in references])
     axes, items, points = ("epoch", "component"), ("epoch", "item"), ("epoch", "item", "level", "component")
@@ -105,7 +106,7 @@ def _by_epoch(references: list[Reference], place: Indices, size: int) -> dict[st
         "reference_position": variable(points, position, "principal coordinate"),
         "standard_position": variable(points, spread(lambda r: r.standard), "standard coordinate"),
         "contribution": variable(points, ratio(inertia, np.nansum(inertia, (1, 2), keepdims=True)), "contribution"),
-        "cos2": variable(points, ratio(position**2, reach[..., None]), "squared cosine"),
+        "cos2": variable(points, ratio(position**2, squared_distance[..., None]), "squared cosine"),
     }
 
 

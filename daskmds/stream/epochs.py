@@ -13,7 +13,7 @@ from daskmds.errors import InputError
 from daskmds.read.matrices import Indices
 from daskmds.store.results import fingerprint
 from daskmds.stream import mca
-from daskmds.stream.blocks import Blocks, Frame, block_length, most_blocks
+from daskmds.stream.blocks import BlockTables, Frame, block_length, most_blocks
 from daskmds.stream.change import Verdict, compare
 from daskmds.stream.framed import Frames
 from daskmds.stream.items import frequent, total
@@ -51,7 +51,7 @@ class Reference(NamedTuple):
     mass: Floats
     standard: Floats
     position: Floats
-    reach: Floats
+    squared_distance: Floats
 
 
 class Outcome(NamedTuple):
@@ -78,7 +78,7 @@ def _given_length(block: int | str, frames: Frames, numbers: range, sizes: list[
     return max(1.0, sum(sizes) * durations.nanoseconds("block", block) / span)
 
 
-def _baseline(frames: Frames, numbers: range, settings: Settings) -> tuple[Blocks, pd.Series, int, float] | None:
+def _baseline(frames: Frames, numbers: range, settings: Settings) -> tuple[BlockTables, pd.Series, int, float] | None:
     """The reference's blocks, with its active items first; all items' counts; the active's number; the block length."""
     sizes: list[int] = []
     parts: list[pd.Series] = []
@@ -96,8 +96,8 @@ def _baseline(frames: Frames, numbers: range, settings: Settings) -> tuple[Block
         length, inflation = _given_length(settings.block, frames, numbers, sizes), 1.0
     most = most_blocks(len(items))
     every = -(-len(numbers) // most)  # of very many frames, some lend no block
-    blocks = Blocks.joined(
-        Blocks.of(frame, items, length if k % every == 0 else np.inf, max(1, most // len(numbers)))
+    blocks = BlockTables.joined(
+        BlockTables.of(frame, items, length if k % every == 0 else np.inf, max(1, most // len(numbers)))
         for k, frame in enumerate(frames.each(numbers))
     )
     blocks.inflation = inflation
@@ -133,9 +133,9 @@ class _Epoch(NamedTuple):
     frames: Frames
     settings: Settings
     reference: Reference
-    blocks: Blocks
+    blocks: BlockTables
 
-    def blocks_of(self, frame: Frame) -> tuple[Blocks, pd.Index]:
+    def blocks_of(self, frame: Frame) -> tuple[BlockTables, pd.Index]:
         """Of the reference's items, then the most frequent of the frame's others; and the items skipped."""
         counts, items = frame.counts(), self.blocks.items
         outside, skipped = (counts.to_numpy() > 0) & (items.get_indexer(counts.index) < 0), items[:0]
@@ -144,10 +144,10 @@ class _Epoch(NamedTuple):
             items, skipped = items.append(others).astype(object), counts.index[outside].difference(others, sort=False)
         # Where blocks are whole frames, or as the user asked, they may hold whole cycles.
         halve = self.settings.block is None and 1.5 * np.ptp(self.reference.frames) < len(self.blocks.rows) < 40
-        blocks = Blocks.of(frame, items, float(self.reference.block), most_blocks(len(items)), bool(halve))
+        blocks = BlockTables.of(frame, items, float(self.reference.block), most_blocks(len(items)), bool(halve))
         return blocks, skipped
 
-    def outcome(self, job: tuple[int, tuple[Blocks, pd.Index], Blocks | None]) -> Outcome:
+    def outcome(self, job: tuple[int, tuple[BlockTables, pd.Index], BlockTables | None]) -> Outcome:
         status, (blocks, skipped), previous = job
         place, settings = self.frames.items.get_indexer, self.settings
         items, table = place(blocks.items), blocks.table(len(blocks.items))

@@ -24,7 +24,7 @@ class Fit(NamedTuple):
     mass: Floats  # (item, level)
     standard: Floats  # (item, level, component)
     position: Floats
-    reach: Floats  # (item, level): squared distance from the centre, over all axes
+    squared_distance: Floats  # (item, level): from the centre, over all axes
 
 
 def fit(table: Indices, rows: int, components: int) -> Fit:
