@@ -10,29 +10,55 @@ from daskmds.durations import about
 _LINE_EVERY = 10.0  # seconds
 
 
+class Pace:
+    """The time that is left, by the work since the first that ended: that one also waited for workers and compilers."""
+
+    def __init__(self, total: float) -> None:
+        self.total, self.done = total, 0.0
+        self._first: tuple[float, float] | None = None
+
+    def add(self, work: float) -> None:
+        self.done += work
+        self._first = self._first or (time.monotonic(), self.done)
+
+    def seconds_left(self) -> float | None:
+        if self._first is None or self.done == self._first[1]:
+            return None
+        return (time.monotonic() - self._first[0]) * max(self.total - self.done, 0) / (self.done - self._first[1])
+
+    def words(self) -> str:
+        left = self.seconds_left()
+        return "" if left is None else f", {about(left)} left"
+
+
 @contextmanager
 def progress_bar(title: str, total: float, show: bool | None) -> Iterator[Callable[[float], None]]:
     """Yield a function that adds finished work. With `show=None`, only a watching person sees anything."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    pace = Pace(total)
     if show is False or not (show or watched) or not total:
         yield lambda work: None
     elif watched:
         from tqdm import tqdm
 
-        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
-        with tqdm(desc=title, total=total, bar_format=layout, delay=0.5, smoothing=0.05) as bar:
-            yield bar.update
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} so far{postfix}"
+        with tqdm(desc=title, total=total, bar_format=layout, delay=0.5) as bar:
+
+            def show_on_bar(work: float) -> None:
+                pace.add(work)
+                bar.set_postfix_str(pace.words().removeprefix(", "), refresh=False)
+                bar.update(work)
+
+            yield show_on_bar
     else:
-        began = time.monotonic()
-        printed, so_far = began, 0.0
+        printed = time.monotonic()
 
-        def add(work: float) -> None:
-            nonlocal printed, so_far
-            so_far += work
-            now = time.monotonic()
-            if now - printed > _LINE_EVERY or (work and so_far >= total):
-                left = (now - began) * (total - so_far) / max(so_far, 1)
-                print(f"{title}: {so_far / total:.0%}, {about(left)} left", file=sys.stderr, flush=True)
-                printed = now
+        def print_line(work: float) -> None:
+            nonlocal printed
+            printed = printed if pace.done else time.monotonic()
+            pace.add(work)
+            if time.monotonic() - printed > _LINE_EVERY or (work and pace.done >= total):
+                print(f"{title}: {pace.done / total:.0%}{pace.words()}", file=sys.stderr, flush=True)
+                printed = time.monotonic()
 
-        yield add
+        yield print_line

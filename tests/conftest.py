@@ -74,7 +74,7 @@ def workers(_cluster):
 @pytest.fixture
 def tiling(monkeypatch):
     """Call it with a block length, so that a short series has many tiles."""
-    return lambda length: monkeypatch.setattr(plan, "block_length", lambda count, m: length)
+    return lambda length: monkeypatch.setattr(plan, "block_length", lambda *_: length)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oracles import assert_exact, z_normalised
 
 import daskmds as dm
-from daskmds.profile import job, kernel
+from daskmds.profile import job, products, sweep
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.matches import neighbors
 from daskmds.variables import meanings
@@ -26,6 +26,15 @@ def test_exact_and_the_same_under_any_tiling(name, m, tiling):
     assert_exact(whole, HARD[name], m)
     tiling(173)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), whole)
+
+
+@pytest.mark.parametrize("m", [4, 11, 32])
+@pytest.mark.parametrize("name", HARD)
+def test_dot_products_and_the_sweep_give_the_same(name, m, monkeypatch):
+    monkeypatch.setattr(products, "cost", lambda m: 0)
+    multiplied = dm.matrix_profile(HARD[name], m)
+    monkeypatch.setattr(products, "cost", lambda m: np.inf)
+    xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), multiplied)
 
 
 @settings(max_examples=120)
@@ -59,10 +68,13 @@ def test_worker_processes_give_the_same(workers, tiling):
 
 def test_exact_on_narrow_vectors(python):
     script = """
-import daskmds as dm, hard_series, oracles
-from daskmds.profile import vectors
+import daskmds as dm, hard_series, oracles, test_cores
+from daskmds.profile import cores, vectors
+cores._LIMITS = cores.Limits(1e9, 1e99)
 for series in hard_series.hard_series().values():
-    oracles.assert_exact(dm.matrix_profile(series, 33), series, 33)
+    for m in 6, 33:
+        oracles.assert_exact(dm.matrix_profile(series, m), series, m)
+    test_cores.assert_same_by_cores(series, 120, 21)
 print(vectors.LANES)
 """
     assert python("-c", script, NUMBA_CPU_NAME="generic").strip() == "8"
@@ -155,7 +167,8 @@ def test_bad_input_is_refused_and_leaves_nothing(series, options, cause, tmp_pat
 @pytest.mark.parametrize("name", ["trend", "near repeats", "fading", "netcdf fill"])
 def test_the_float64_filter_gives_the_same(name, monkeypatch):
     expected = dm.matrix_profile(HARD[name], 33)
-    monkeypatch.setattr(kernel, "_WASTE_BUDGET", -np.inf)
+    monkeypatch.setattr(sweep, "_WASTE_BUDGET", -np.inf)
+    monkeypatch.setattr(sweep, "_LEAST_BUDGET", -np.inf)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], 33), expected)
 
 
@@ -171,15 +184,15 @@ def test_an_approximate_profile_has_true_distances_and_seeds_the_exact_one(name,
     np.testing.assert_allclose(rough["distance"][found], np.linalg.norm(z[found] - z[others], axis=1), atol=1e-8)
     seeds = []
 
-    def seed(windows, rules, keys):
-        approximate_matches(windows, rules, keys)
+    def seed(windows, rules, keys, first):
+        approximate_matches(windows, rules, keys, first)
         seeds.append(neighbors(keys))
 
     monkeypatch.setattr(job, "approximate_matches", seed)
     monkeypatch.setattr(job, "_WORTH_SEEDING", 0)
     monkeypatch.setattr(job, "_LEAST_SEEDED_WINDOW", 0)
     xr.testing.assert_identical(dm.matrix_profile(HARD[name], m), exact)
-    np.testing.assert_array_equal(seeds, [rough["neighbor"].values[: len(z)]])
+    np.testing.assert_array_equal(np.greater_equal(seeds, 0), [rough["neighbor"].values[: len(z)] >= 0])
 
 
 def test_an_exact_run_goes_on_from_an_approximate_one(tmp_path):

@@ -108,7 +108,7 @@ import sys, time
 from daskmds.cli import main
 from daskmds.profile import plan, tiles
 compute = tiles.compute_tile
-plan.block_length = lambda count, m: 50
+plan.block_length = lambda *_: 50
 tiles.compute_tile = lambda *args: time.sleep(0.2) or compute(*args)
 main(sys.argv[1:])
 """

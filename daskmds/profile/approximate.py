@@ -5,9 +5,19 @@ from numpy.typing import NDArray
 
 from daskmds import tasks
 from daskmds.jit import inner
-from daskmds.profile.matches import BELOW_ANY_CORRELATION, NO_MATCH, WORST_GRADE, Keys, grade_of, key_of, neighbors
-from daskmds.profile.plan import plan
-from daskmds.profile.tiles import Rules, run_tiles
+from daskmds.profile.kernel import SWEEP, Rules
+from daskmds.profile.matches import (
+    BELOW_ANY_CORRELATION,
+    NO_MATCH,
+    SEED_PENALTY,
+    WORST_GRADE,
+    Keys,
+    grade_of,
+    key_of,
+    neighbors,
+)
+from daskmds.profile.plan import Search, block_length
+from daskmds.profile.tiles import run_tiles
 from daskmds.profile.windows import OK, Windows, covariance, describe, step_terms
 
 Indices = NDArray[np.int64]
@@ -15,21 +25,23 @@ Indices = NDArray[np.int64]
 _COARSE_WINDOW = 64  # samples, about, to which a long window is averaged down
 _BRIEF = 2**16  # samples: a coarse search that is over too soon to share out
 _PART = 2**16  # windows
-_PENALTY = 2  # grades, which exceed the rounding of a short running sum
 _NORM_RATIO = 4  # a running sum is followed only while the norms stay within this factor
 
 
-def approximate_matches(windows: Windows, rules: Rules, keys: Keys) -> None:
-    """Improve `keys` by true matches, graded a little worse than they are so that an exact search still decides."""
+def approximate_matches(windows: Windows, rules: Rules, keys: Keys, first: int = 0) -> None:
+    """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
     m, x = rules.window, windows.samples
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
     with np.errstate(invalid="ignore", over="ignore"):
         coarse = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
     coarse_rules = Rules(m // factor, -(-rules.exclusion // factor), 0.0)
-    search = plan(coarse, describe(coarse, coarse_rules.window).status == OK, coarse_rules.window)
-    run_tiles(coarse, coarse_rules, search, lambda i, j: None, brief=len(coarse) < _BRIEF)
+    is_valid = describe(coarse, coarse_rules.window).status == OK
+    edges = np.unique([0, min(first // factor, len(is_valid) - 1), len(is_valid)])
+    search = Search(np.full(len(is_valid), NO_MATCH), edges, np.tile(edges[1:] == edges[-1], (len(edges) - 1, 1)))
+    search.cut(is_valid, block_length(len(is_valid), coarse_rules.window))
+    run_tiles(coarse, coarse_rules, search, SWEEP, lambda i, j: None, brief=len(coarse) < _BRIEF)
     others = neighbors(search.keys)
-    matched = np.flatnonzero(others >= 0)
+    matched = edges[-2] + np.flatnonzero(others[edges[-2] :] >= 0)
     _refine_all(windows, rules, matched * factor, others[matched] * factor, factor, keys, is_fallback=False)
     # Windows that the coarse series could not match take the nearest in time.
     valid = np.flatnonzero(windows.status == OK)
@@ -101,7 +113,7 @@ def _refine(
             a, b, cov = i, j, best * norm[i] * norm[j]
             for _ in range(2 * reach):
                 if first <= a < first + len(keys):
-                    grade = min(grade_of(cov / norm[a] / norm[b]) + _PENALTY, WORST_GRADE)
+                    grade = min(grade_of(cov / norm[a] / norm[b]) + SEED_PENALTY, WORST_GRADE)
                     keys[a - first] = min(keys[a - first], key_of(grade, b - a))
                 a, b = a + direction, b + direction
                 if min(a, b) < 0 or max(a, b) >= len(norm) or windows.status[a] != OK or windows.status[b] != OK:

@@ -1,7 +1,6 @@
 """What a profile would take, from its plan and a few small tiles timed on this machine."""
 
 import time
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,28 +8,28 @@ import numpy as np
 from daskmds import tasks
 from daskmds.durations import Length
 from daskmds.history.series import Series
-from daskmds.profile.job import Job, prepare
-from daskmds.profile.kernel import Block, compute_tile
-from daskmds.profile.windows import OK
+from daskmds.profile import pilot
+from daskmds.profile.job import Job, choose_method, prepare
+from daskmds.profile.kernel import compute_tile
 
 # Bytes, measured by benchmarks/scale.py.
 _LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 92, 260
+_SECONDS_PER_SAMPLE = 3e-7  # before the first tile and after the last
+_PIECES, _PIECE_COST = 6, 1e9  # in pairs swept
 
 
-def _rate(job: Job) -> float:
-    """Pairs a second on one thread, lead-ins included."""
-    m, keys, samples = job.rules.window, job.search.keys.copy(), job.windows.samples
-    valid = np.flatnonzero(job.windows.status == OK)
-    length = min(max(2**15, m), len(keys) // 4 + 1)
-    firsts = np.unique(valid[np.linspace(0, len(valid) - 1, 4).astype(int)] // length * length).tolist()
-    blocks = [Block(at, samples[at : at + length + m - 1], keys[at : at + length]) for at in firsts]
-    for block in blocks:  # the thresholds that a real tile starts from
-        block.keys[:] = compute_tile(block, block, *job.rules)[0]
-    began, pairs = time.perf_counter(), 0
-    for rows, columns in list(pairwise(blocks)) or [(blocks[0], blocks[0])]:
-        compute_tile(rows, columns, *job.rules)
-        pairs += len(rows.keys) * len(columns.keys) + (len(rows.keys) + len(columns.keys)) * m
-    return pairs / (time.perf_counter() - began)
+def _rate(job: Job, method: pilot.Method) -> float:
+    """Pairs a second on one thread."""
+    rules, length = job.scaled_rules, int(np.sqrt(_PIECE_COST / method.cost))
+    seconds = pairs = 0.0
+    for piece in pilot.pieces(job.windows.samples, rules.window, job.search, _PIECES, length, length):
+        # A real tile starts from the thresholds of the diagonal's tiles.
+        rows, columns = (block._replace(keys=compute_tile(block, block, rules, method.height)[0]) for block in piece)
+        began = time.perf_counter()
+        compute_tile(rows, columns, rules, method.height)
+        seconds += time.perf_counter() - began
+        pairs += (columns.starts.stop - np.array(rows.starts)).clip(1, len(columns.keys)).sum()
+    return pairs / seconds
 
 
 def estimate(
@@ -42,9 +41,11 @@ def estimate(
     allow_gaps: bool = False,
 ) -> dict[str, Any]:
     job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps)
+    method = choose_method(job)
     todo, sizes, m = job.search.todo, np.diff(job.search.edges), job.rules.window
-    pairs, threads = job.search.pairs()[todo].sum(), tasks.thread_count()
-    work = pairs + m * np.add.outer(sizes, sizes)[todo].sum()
+    pairs, threads, seconds = job.search.left(), tasks.thread_count(), 0.0
+    if todo.any():
+        seconds = pairs / _rate(job, method) / min(threads, todo.sum()) + _SECONDS_PER_SAMPLE * series.array.size
     return {
         "samples": series.array.size,
         "window": m,
@@ -53,5 +54,5 @@ def estimate(
         "driver_bytes": _LIBRARIES + _PER_SAMPLE * series.array.size,
         "thread_bytes": _PER_TILE_SAMPLE * int(sizes.max() + m),
         "threads": threads,
-        "seconds": float(work / _rate(job) / min(threads, todo.sum())) if todo.any() else 0.0,
+        "seconds": float(seconds),
     }

@@ -6,15 +6,16 @@ from numbers import Real
 import numpy as np
 import xarray as xr
 
-from daskmds import durations
+from daskmds import durations, tasks
 from daskmds.errors import InputError, refuse_changed, whole_number
 from daskmds.history.series import Series
-from daskmds.profile import resume
+from daskmds.profile import pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
-from daskmds.profile.matches import MOST_SAMPLES
+from daskmds.profile.kernel import Rules
+from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
 from daskmds.profile.periods import suggestion
-from daskmds.profile.plan import Search, plan
-from daskmds.profile.tiles import Rules, run_tiles
+from daskmds.profile.plan import Search
+from daskmds.profile.tiles import run_tiles
 from daskmds.profile.windows import MISSING, OK, Windows, describe, rescaled
 from daskmds.progress import progress_bar
 from daskmds.read.grid import mend_for_gaps, step_of
@@ -23,14 +24,15 @@ from daskmds.store.results import announce, attributes, withdraw
 from daskmds.store.writer import Writer
 
 LEAST_WINDOW = 4
-_WORTH_SEEDING = 5e9  # pairs
-_LEAST_SEEDED_WINDOW = 128
+_WORTH_SEEDING = 5e9  # pairs; a shorter search is swept as it is
+_LEAST_SEEDED_WINDOW = 64
 
 
 @dataclass
 class Job:
     series: Series
     rules: Rules
+    scaled_rules: Rules  # in the units of `windows`
     windows: Windows
     search: Search
     resumed: bool  # whether the search is the store's own, of this very series
@@ -97,7 +99,8 @@ def prepare(
     history, values = series.history, series.array.values
     rules = _rules(series.array, window, exclusion, noise_floor)
     scaled, factor = rescaled(values)
-    windows = describe(scaled, rules.window, rules.noise_floor * factor)
+    scaled_rules = rules._replace(noise_floor=rules.noise_floor * factor)
+    windows = describe(scaled, rules.window, scaled_rules.noise_floor)
     _check_gaps(series, windows, rules.window, allow_gaps)
     stored, step = history.manifest.settings, series.array.attrs.get("step")
     if not revise and stored.get("step", step) == step:  # on another step, a duration is another count
@@ -105,23 +108,36 @@ def prepare(
     history.manifest.settings = rules._asdict() | {"step": step}
     history.revised |= any(history.manifest.settings[name] != value for name, value in stored.items())
     earlier = resume.load(history.store, rules)
-    if earlier and np.array_equal(earlier[0], values, equal_nan=True):
-        return Job(series, rules, windows, earlier[1], resumed=True)
-    return Job(series, rules, windows, plan(values, windows.status == OK, rules.window, earlier), resumed=False)
+    resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
+    search = earlier[1] if earlier and resumed else plan.plan(values, rules.window, earlier)
+    search.cut(windows.status == OK, plan.block_length(len(search.keys), rules.window))
+    return Job(series, rules, scaled_rules, windows, search, resumed)
+
+
+def choose_method(job: Job) -> pilot.Method:
+    """Seed a long search, choose how its tiles are searched, and size them for that."""
+    search, rules, valid = job.search, job.scaled_rules, job.windows.status == OK
+    method = pilot.SWEEPING
+    if search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
+        # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
+        if (unmatched := valid & (search.keys == NO_MATCH)).any():
+            approximate_matches(job.windows, rules, search.keys, int(unmatched.argmax()))
+        method = pilot.choose(job.windows.samples, rules, search, float(valid.mean()))
+    search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
+    return method
 
 
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
     """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
-    search, pairs, values = job.search, job.search.pairs(), job.series.array.values
+    search, values, method = job.search, job.series.array.values, pilot.SWEEPING
     if writer and job.series.history.revised and "salient" in attributes(writer):
         withdraw(writer, "salient", remove=True)
     job.series.history.commit(writer)
-    left = pairs[search.todo].sum()
-    rules = job.rules._replace(noise_floor=job.rules.noise_floor * rescaled(values)[1])
-    # Good matches from the start spare the tiles many that are soon beaten.
-    is_long = left > max(pairs.sum() / 2, _WORTH_SEEDING) and rules.window >= _LEAST_SEEDED_WINDOW
-    if left and (approximate or (is_long and not job.resumed)):
-        approximate_matches(job.windows, rules, search.keys)
+    if search.todo.any() and approximate:
+        approximate_matches(job.windows, job.scaled_rules, search.keys)
+    elif search.todo.any():
+        method = choose_method(job)
+    pairs, left = search.pairs(), search.left()
     save = resume.saver(values, job.rules, search, has_series=job.resumed)
     if writer:
         announce(writer, "profile")
@@ -138,4 +154,4 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         progress_bar("profile", left, progress) as advance,
         Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
     ):
-        run_tiles(job.windows.samples, rules, search, merged)
+        run_tiles(job.windows.samples, job.scaled_rules, search, method.height, merged)

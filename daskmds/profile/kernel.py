@@ -1,289 +1,75 @@
-"""One tile of the matrix profile.
+"""One tile of the matrix profile: by the core bound where that pays, and by the sweep elsewhere."""
 
-Three tests, each on what passed the one before:
-
-1. `_sweep` runs a patch of diagonals in float32 at two FMAs a pair, and once a stride compares the
-   peak covariance with the lowest threshold of the rows and columns passed. Where norms change too fast for
-   that, it tests each pair instead, at twice the cost.
-2. `_test_register` repeats that stride for one register, testing each pair against its own threshold.
-3. `_replay` repeats it for one diagonal in float64, and records matches.
-
-The first two add a proven error bound, so they only save work: the third alone decides. Where windows
-are so alike that float32 lets most pairs through, the tile starts over with the first two in float64.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
 
-from daskmds.jit import inlined, inner
-from daskmds.profile import vectors as v
-from daskmds.profile.layout import Reals, Scaled, Side, lay_out, slide_minimum, stride_for, threshold_of
-from daskmds.profile.matches import Keys, grade_of, key_of, min_correlation_of, min_correlations
-from daskmds.profile.vectors import LANES, SPAN, WIDTH
-from daskmds.profile.windows import Floats, covariance, describe
+from daskmds.profile import products, sweep
+from daskmds.profile.cores import search_by_cores
+from daskmds.profile.layout import runs_of
+from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH, SEED_PENALTY, Keys
+from daskmds.profile.replay import Block, Side, set_min_correlations, side_of
+from daskmds.profile.vectors import SPAN
+from daskmds.profile.windows import OK, Mask
 
-# When this share of registers passes the coarse test but not the next, the next strips take the fine one.
-_MOST_FALSE_HITS, _FINE_STRIPS = 0.2, 15
-_USUAL_WASTE = 0.03  # the share of the pairs swept that may be replayed for nothing
-_WASTE_BUDGET = 1e7  # pairs beyond that share, after which float32 is given up
-_GOLDEN_SECTION = 0.382  # a hop of this share of the strips spreads them evenly
-_STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
-_DIRECT_ERROR = 2.0**-39  # of a correlation computed directly
+SWEEP = 0  # as a core's height
+_BAND_GROWTH = 4
+_FEW = 1 / 32  # of the windows
 
 
-class Block(NamedTuple):
-    first: int  # the series' index of samples[0]
-    samples: Floats
-    keys: Keys  # the best matches known so far, one a window
-
-    @property
-    def starts(self) -> range:
-        return range(self.first, self.first + len(self.keys))
+class Rules(NamedTuple):
+    window: int
+    exclusion: int
+    noise_floor: float
 
 
-class _Lanes(NamedTuple):
-    """The patch's diagonals: their sums, and where float64 last left each."""
-
-    base: Reals  # the covariance before this stride
-    upper: Reals  # that, plus its error bound
-    margin: Reals  # by how much each lane of one register passes its threshold
-    row: NDArray[np.int64]
-    cov: Floats
-    magnitude: Floats  # summed over the terms since `cov` was computed directly; it bounds their rounding
+def sides(rows: Block, columns: Block, rules: Rules) -> tuple[Side, Side]:
+    down = side_of(rows, columns, rules.window, rules.noise_floor)
+    return down, down if rows is columns else side_of(columns, rows, rules.window, rules.noise_floor)
 
 
-def compute_tile(rows: Block, columns: Block, m: int, exclusion: int, noise_floor: float) -> tuple[Keys, Keys]:
-    """Improve both blocks' keys by all their pairs with column - row > exclusion."""
-
-    def side(block: Block, other: Block, dtype: Any) -> Side:
-        keys = block.keys.copy()  # under threads, the driver may still be merging into it
-        windows = describe(block.samples, m, noise_floor, block.first)
-        return lay_out(windows, m, block.first, keys, min_correlations(keys, block.first, other.starts), dtype)
-
-    for dtype in np.float32, np.float64:
-        down = side(rows, columns, dtype)
-        across = down if rows.first == columns.first else side(columns, rows, dtype)
-        lanes = _Lanes._make([*_aligned(3, SPAN, dtype), np.empty(SPAN, np.int64), np.empty(SPAN), np.empty(SPAN)])
-        if min(down.scaled.threshold.min(), across.scaled.threshold.min()) == np.inf:
-            break
-        budget = _WASTE_BUDGET if dtype is np.float32 else np.inf
-        if _search(down, across, lanes, m, exclusion, stride_for(m), budget):
-            break
-        rows, columns = rows._replace(keys=down.exact.keys), columns._replace(keys=across.exact.keys)
-    return down.exact.keys, across.exact.keys
+def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP) -> tuple[Keys, Keys]:
+    """Improve both blocks' keys by all their pairs with column - row > exclusion. `height` affects speed only."""
+    down, across = sides(rows, columns, rules)
+    m, nearest = rules.window, rules.exclusion + 1
+    valid_rows, valid_columns = down.windows.status == OK, across.windows.status == OK
+    if down is across:
+        valid_columns = valid_rows
+        nearest = _settle_ties(down, valid_rows, m, nearest)
+    if min(down.min_correlation.min(), across.min_correlation.min()) < np.inf:
+        offsets = range(nearest, MOST_SAMPLES)
+        if height != SWEEP:
+            found = search_by_cores(down, across, m, nearest - 1, height)
+            _visit_all(down, valid_rows & found.rows_done, across, valid_columns & ~found.columns_done, m, offsets)
+            valid_rows = valid_rows & ~found.rows_done
+        _visit_all(down, valid_rows, across, valid_columns, m, offsets)
+    return down.keys, across.keys
 
 
-def _aligned(count: int, length: int, dtype: Any) -> Reals:
-    """Rows that begin on cache lines."""
-    raw = np.zeros(count * length + 16, dtype)
-    return raw[-raw.ctypes.data % 64 // raw.itemsize :][: count * length].reshape(count, length)
-
-
-@inner
-def _search(rows: Side, columns: Side, lanes: _Lanes, m: int, exclusion: int, stride: int, budget: float) -> bool:
-    """Return False on giving up, once `budget` more pairs were replayed for nothing than is usual."""
-    fine = 0
-    for r in range(len(rows.runs)):
-        down = rows.runs[r, 0], rows.runs[r, 1], rows.runs[r, 2]
-        height = down[1] - down[0]
-        for c in range(len(columns.runs)):
-            across = columns.runs[c, 0], columns.runs[c, 1], columns.runs[c, 2]
-            width = across[1] - across[0]
-            lowest = max(1 - height, exclusion + 1 - (columns.first + across[0] - rows.first - down[0]))
-            strips = (width - lowest + SPAN - 1) // SPAN
-            visits = 1
-            while visits < strips:
-                visits *= 2
-            # Scattered strips raise the thresholds early; neighbouring ones would each beat the last by a little.
-            hop, stale = int(_GOLDEN_SECTION * visits) | 1, 0
-            for visit in range(visits):
-                strip = visit * hop & (visits - 1)
-                if strip < strips:
-                    diagonal = lowest + strip * SPAN
-                    raised, false_hits, waste = _sweep(
-                        rows, down, columns, across, lanes, diagonal, m, stride, fine > 0
-                    )
-                    budget -= waste
-                    if budget < 0:
-                        return False
-                    stale += raised
-                    if fine:
-                        fine -= 1
-                    elif false_hits > _MOST_FALSE_HITS:
-                        fine = _FINE_STRIPS
-                if stale * 2 > height + width or (stale and visit == visits - 1):
-                    slide_minimum(
-                        rows.scaled.threshold, rows.scaled.min_threshold, down[2] - stride, down[2] + height, stride
-                    )
-                    slide_minimum(
-                        columns.scaled.threshold,
-                        columns.scaled.min_threshold,
-                        across[2] - stride,
-                        across[2] + width,
-                        stride,
-                    )
-                    stale = 0
-    return True
-
-
-Run = tuple[int, int, int]
-
-
-@inner
-def _sweep(
-    rows: Side, down: Run, columns: Side, across: Run, lanes: _Lanes, diagonal: int, m: int, stride: int, fine: bool
-) -> tuple[int, float, float]:
-    """Search SPAN diagonals. Return the thresholds raised, the share of false hits, and the excess replays."""
-    a, b = rows.scaled, columns.scaled
-    for lane in range(SPAN):
-        lanes.row[lane] = -m
-    first = max(0, -diagonal - WIDTH + 1) - m + 1
-    stop = min(down[1] - down[0] + SPAN - WIDTH, across[1] - across[0] - diagonal)
-    cov, raised, false_hits, wasted = v.filled(v.load_patch(lanes.base, 0), 0.0), 0, 0, 0
-    for step in range(first, stop, stride):
-        i, j = down[2] + step, across[2] + step + diagonal
-        v.store(lanes.base, 0, cov)
-        upper = v.fma(v.patch_rows(a.error, i + stride - 1), v.patch_columns(b.error, j + stride - 1), cov)
-        if fine and step + stride > first + m - 1:
-            v.store(lanes.upper, 0, upper)
-            increment, registers = _fine(a, i, b, j, lanes.upper, stride)
-        else:
-            increment, registers = _coarse(a, i, b, j, upper, stride)
-        # Summing each stride from 0 keeps the roundings small: only its total is added.
-        cov = v.add(v.load_patch(lanes.base, 0), increment)
-        while registers:
-            lane = trailing_zeros(registers) * LANES
-            registers &= registers - 1
-            behind = lane // WIDTH * WIDTH
-            passed = _test_register(a, i - behind, b, j + lane - behind, lanes, lane, stride)
-            false_hits += passed == 0
-            while passed:
-                # The best diagonal first: its matches beat most of its neighbours'.
-                best = trailing_zeros(passed)
-                for k in range(best + 1, LANES):
-                    if passed >> k & 1 and lanes.margin[k] > lanes.margin[best]:
-                        best = k
-                passed ^= 1 << best
-                k = lane + best
-                rose = _replay(rows, down, columns, across, lanes, k, step - behind, diagonal + k, m, stride)
-                raised, wasted = raised + max(rose, 0), wasted + (rose < 0)
-                if rose > 0 and passed & (passed - 1):
-                    passed &= _test_register(a, i - behind, b, j + lane - behind, lanes, lane, stride)
-    steps = max(stop - first, 1)
-    return raised, false_hits * stride / (v.REGISTERS * steps), wasted * stride - _USUAL_WASTE * SPAN * steps
-
-
-@inlined
-def _coarse(a: Scaled, i: int, b: Scaled, j: int, upper: Any, stride: int) -> tuple[Any, int]:
-    """Return a stride's increment, and the registers whose peak reaches their lowest threshold."""
-    increment = peak = v.filled(upper, 0.0)
-    for s in range(stride):
-        increment = v.fma(v.patch_rows(a.df, i + s), v.patch_columns(b.dg, j + s), increment)
-        increment = v.fma(v.patch_rows(a.dg, i + s), v.patch_columns(b.df, j + s), increment)
-        peak = v.maximum(peak, increment)
-    threshold = v.minimum(
-        v.multiply(v.patch_rows(a.min_threshold, i), v.patch_columns(b.min_norm, j)),
-        v.multiply(v.patch_rows(a.min_norm, i), v.patch_columns(b.min_threshold, j)),
-    )
-    return increment, v.not_negative(v.subtract(v.add(upper, peak), threshold))
-
-
-@inlined
-def _fine(a: Scaled, i: int, b: Scaled, j: int, scratch: Reals, stride: int) -> tuple[Any, int]:
-    """As `_coarse`, but with each pair's own threshold, at twice the cost.
-
-    `scratch` holds the upper bounds, and then the increments.
-    """
-    registers = 0
-    for lane in range(0, SPAN, v.PART):
-        upper = v.load_part(scratch, lane)
-        increment, signs = v.filled(upper, 0.0), v.filled(upper, -1.0)
-        for s in range(stride):
-            row, column = i - lane + s, j + s
-            increment = v.fma(v.part_rows(a.df, row), v.part_columns(b.dg, column), increment)
-            increment = v.fma(v.part_rows(a.dg, row), v.part_columns(b.df, column), increment)
-            cov = v.add(upper, increment)
-            for_row = v.excess(cov, v.part_rows(a.threshold, row), v.part_columns(b.norm, column))
-            for_column = v.excess(cov, v.part_rows(a.norm, row), v.part_columns(b.threshold, column))
-            signs = v.join_signs(signs, for_row, for_column)
-        v.store(scratch, lane, increment)
-        registers |= v.sign_clear(signs) << lane // LANES
-    return v.load_patch(scratch, 0), registers
-
-
-@inlined
-def _test_register(a: Scaled, i: int, b: Scaled, j: int, lanes: _Lanes, lane: int, stride: int) -> int:
-    """Flag the lanes of one register in which some pair of this stride may matter."""
-    start = v.load(lanes.base, lane)
-    increment, margin = v.filled(start, 0.0), v.filled(start, -1.0)
-    for s in range(stride):
-        term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
-        increment = v.add(increment, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
-        upper = v.fma(v.broadcast(a.error, i + s), v.load(b.error, j + s), v.add(start, increment))
-        threshold = v.minimum(
-            v.multiply(v.broadcast(a.threshold, i + s), v.load(b.norm, j + s)),
-            v.multiply(v.broadcast(a.norm, i + s), v.load(b.threshold, j + s)),
-        )
-        margin = v.maximum(margin, v.subtract(upper, threshold))
-    v.store(lanes.margin, 0, margin)
-    return v.not_negative(margin)
-
-
-@inner
-def _replay(
-    rows: Side,
-    down: Run,
-    columns: Side,
-    across: Run,
-    lanes: _Lanes,
-    lane: int,
-    step: int,
-    diagonal: int,
-    m: int,
-    stride: int,
-) -> int:
-    """Record the matches in one stride of one diagonal. Return the thresholds raised, or -1 if no pair came close."""
-    a, b = rows.exact, columns.exact
-    start = down[0] + max(step, 0, -diagonal)
-    stop = down[0] + min(step + stride, down[1] - down[0], across[1] - across[0] - diagonal)
-    if start >= stop:
-        return 0
-    shift = across[0] - down[0] + diagonal
-    offset = columns.first - rows.first + shift
-    resumed = start - lanes.row[lane] <= 1 + m // 16
-    if resumed:
-        start, cov, magnitude = lanes.row[lane] + 1, lanes.cov[lane], lanes.magnitude[lane]
+def _visit_all(rows: Side, wanted_rows: Mask, columns: Side, wanted_columns: Mask, m: int, offsets: range) -> None:
+    """Every pair of these windows at these offsets, by the cheaper kernel."""
+    if not (pairs := float(wanted_rows.sum()) * float(wanted_columns.sum())):
+        return
+    row_runs = runs_of(rows, wanted_rows, m)
+    column_runs = row_runs if wanted_rows is wanted_columns else runs_of(columns, wanted_columns, m)
+    if m <= products.LONGEST_WINDOW and pairs * products.cost(m) < sweep.cost(row_runs, column_runs, m):
+        products.multiply(rows, wanted_rows, columns, wanted_columns, m, offsets)
     else:
-        cov, magnitude = covariance(rows.windows, start, columns.windows, start + shift, m), 0.0
-    raised = -1
-    for row in range(start, stop):
-        i, j = np.uint64(row), np.uint64(row + shift)  # unsigned: no wrap-around test per access
-        if resumed or row > start:
-            one, other = a.df[i] * b.dg[j], a.dg[i] * b.df[j]
-            cov += one + other
-            magnitude += abs(cov) + abs(one) + abs(other)
-        scale = a.inverse[i] * b.inverse[j]
-        correlation, error_bound = cov * scale, magnitude * scale * _STEP_ERROR + _DIRECT_ERROR
-        if correlation + error_bound < min(a.min_correlation[i], b.min_correlation[j]):
-            continue
-        raised, grade = max(raised, 0), grade_of(correlation + error_bound)
-        if grade != grade_of(correlation - error_bound):
-            cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
-            grade = grade_of(cov * scale)
-        key = key_of(grade, offset)
-        if key < a.keys[i]:
-            at = np.uint64(down[2] + row - down[0])
-            a.keys[i], a.min_correlation[i] = key, min_correlation_of(key)
-            rows.scaled.threshold[at] = threshold_of(a.min_correlation[i], rows.scaled.norm[at], rows.rounding)
-            raised += 1
-        key = key_of(grade, -offset)
-        if key < b.keys[j]:
-            at = np.uint64(across[2] + row + shift - across[0])
-            b.keys[j], b.min_correlation[j] = key, min_correlation_of(key)
-            columns.scaled.threshold[at] = threshold_of(b.min_correlation[j], columns.scaled.norm[at], rows.rounding)
-            raised += 1
-    lanes.row[lane], lanes.cov[lane], lanes.magnitude[lane] = stop - 1, cov, magnitude
-    return raised
+        sweep.sweep(rows, row_runs, columns, column_runs, m, offsets)
+
+
+def _settle_ties(side: Side, valid: Mask, m: int, nearest: int) -> int:
+    """Sweep ever wider bands of offsets while many windows may have perfect matches. Return the first offset left.
+
+    Such matches tie, as all along a ramp, and no filter tells ties apart. But the nearest wins, so a window that has
+    one in the bands needs no more.
+    """
+    width = SPAN
+    while nearest < len(side.keys):
+        may_tie = ((side.keys >> 32 <= SEED_PENALTY) | (side.keys == NO_MATCH)) & valid
+        if may_tie.sum() <= _FEW * valid.sum() or side.min_correlation.min() == np.inf:
+            break
+        _visit_all(side, valid, side, valid, m, range(nearest, nearest + width))
+        nearest, width = nearest + width, width * _BAND_GROWTH
+        set_min_correlations(side, side.first, side.first + len(side.keys), nearest)
+    return nearest

@@ -1,4 +1,4 @@
-"""One side of a tile, laid out for the kernel.
+"""One side of a tile, laid out for the sweep.
 
 Along a diagonal, `cov += df[i] * dg[j] + df[j] * dg[i]`. That sum keeps the rounding error of its
 largest terms, so the windows are cut into *runs*: stretches of valid windows, ended wherever the error
@@ -13,11 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.jit import inner
-from daskmds.profile.matches import Keys
-from daskmds.profile.vectors import SPAN
-from daskmds.profile.windows import OK, Floats, Windows, step_terms
-
-Reals = NDArray[Any]  # float32, or float64 where that cannot tell matches apart
+from daskmds.profile.replay import Side
+from daskmds.profile.vectors import SPAN, Reals
+from daskmds.profile.windows import Mask
 
 _LONGEST_STRIDE = 64
 PAD = SPAN + _LONGEST_STRIDE  # a patch and a stride may hang over either end of a run
@@ -28,16 +26,6 @@ _MOST_ERROR, _USUAL_ERROR = 170_000, 5000
 _MOST_GROWTH = 1e16  # products of two norms must fit float32
 _TEST_ROUNDINGS = 16  # allowed for in comparing a covariance with a threshold
 _LEAST_POSITIVE = 1e-5  # a correlation that is still positive after that allowance
-
-
-class Exact(NamedTuple):
-    """Per window, in float64."""
-
-    df: Floats
-    dg: Floats
-    inverse: Floats  # 1 / norm
-    min_correlation: Floats  # the least correlation that can still matter
-    keys: Keys
 
 
 class Scaled(NamedTuple):
@@ -52,10 +40,8 @@ class Scaled(NamedTuple):
     min_threshold: Reals
 
 
-class Side(NamedTuple):
-    first: int  # the series' index of window 0
-    windows: Windows
-    exact: Exact
+class Layout(NamedTuple):
+    side: Side
     scaled: Scaled
     runs: NDArray[np.int64]  # start, stop, and where window `start` lies in `scaled`
     rounding: float
@@ -66,18 +52,20 @@ def stride_for(m: int) -> int:
     return 16 if m < 200 else 32 if m < 4000 else _LONGEST_STRIDE
 
 
-def lay_out(windows: Windows, m: int, first: int, keys: Keys, min_correlation: Floats, dtype: Any) -> Side:
-    count = len(keys)
-    exact = Exact._make([*np.zeros((3, count)), min_correlation, keys])
-    edges = np.empty((count, 2), np.int64)
-    edges = edges[: _cut(windows, exact, m, stride_for(m), edges)]
+def runs_of(side: Side, wanted: Mask, m: int) -> NDArray[np.int64]:
+    """Starts and stops, of the wanted windows, which must all take part."""
+    edges = np.empty((len(wanted), 2), np.int64)
+    return edges[: _cut(side, wanted, m, stride_for(m), edges)]
+
+
+def lay_out(side: Side, edges: NDArray[np.int64], m: int, dtype: Any) -> Layout:
     lengths = edges[:, 1] - edges[:, 0]
     ends = np.cumsum(PAD + m + lengths)
     arrays = np.zeros((len(Scaled._fields), int(ends.max(initial=0)) + PAD), dtype)
     arrays[Scaled._fields.index("norm") :] = np.inf
-    side = Side(first, windows, exact, Scaled(*arrays), np.column_stack([edges, ends - lengths]), _ROUNDING[dtype])
-    _fill(side, m, stride_for(m))
-    return side
+    layout = Layout(side, Scaled(*arrays), np.column_stack([edges, ends - lengths]), _ROUNDING[dtype])
+    _fill(layout, m, stride_for(m))
+    return layout
 
 
 @inner
@@ -91,18 +79,16 @@ def _squared_error(df: float, dg: float, norm: float, stride: int) -> float:
 
 
 @inner
-def _cut(windows: Windows, exact: Exact, m: int, stride: int, edges: NDArray[np.int64]) -> int:
-    """Fill in `exact`, write the runs' edges and return their number."""
-    norm = windows.norm
+def _cut(side: Side, wanted: Mask, m: int, stride: int, edges: NDArray[np.int64]) -> int:
+    """Write the runs' edges and return their number."""
+    norm = side.windows.norm
     runs, start, squared_error = 0, -1, 0.0
     for i in range(len(norm)):
-        if windows.status[i] != OK:
+        if not wanted[i]:
             start = -1
             continue
-        exact.inverse[i] = 1.0 / norm[i]
         if start >= 0:
-            exact.df[i], exact.dg[i] = step_terms(windows, i, m)
-            squared_error += _squared_error(exact.df[i], exact.dg[i], norm[i], stride)
+            squared_error += _squared_error(side.df[i], side.dg[i], norm[i], stride)
             is_long = i - start > 32 * m + 8 * SPAN
             most = _USUAL_ERROR if is_long else _MOST_ERROR
             if squared_error > most * norm[i] ** 2 or norm[i] > _MOST_GROWTH * norm[start]:
@@ -116,11 +102,11 @@ def _cut(windows: Windows, exact: Exact, m: int, stride: int, edges: NDArray[np.
 
 
 @inner
-def _fill(side: Side, m: int, stride: int) -> None:
-    x, exact, scaled = side.windows.samples, side.exact, side.scaled
-    for run in range(len(side.runs)):
-        start, stop, at = side.runs[run, 0], side.runs[run, 1], side.runs[run, 2]
-        unit = exact.inverse[start]
+def _fill(layout: Layout, m: int, stride: int) -> None:
+    x, side, scaled = layout.side.windows.samples, layout.side, layout.scaled
+    for run in range(len(layout.runs)):
+        start, stop, at = layout.runs[run, 0], layout.runs[run, 1], layout.runs[run, 2]
+        unit = side.inverse[start]
         mean = squared_error = 0.0
         for k in range(1 - m, stop - start):
             if k <= 0:
@@ -128,13 +114,13 @@ def _fill(side: Side, m: int, stride: int) -> None:
                 df, dg, norm = new / 2, new - 2 * mean - new / m, 1.0
                 mean += new / m
             else:
-                df, dg = exact.df[start + k] * unit, exact.dg[start + k] * unit
+                df, dg = side.df[start + k] * unit, side.dg[start + k] * unit
                 norm = side.windows.norm[start + k] * unit
-            squared_error += side.rounding * _squared_error(df, dg, norm, stride)
+            squared_error += layout.rounding * _squared_error(df, dg, norm, stride)
             scaled.df[at + k], scaled.dg[at + k], scaled.error[at + k] = df, dg, np.sqrt(squared_error)
             if k >= 0:
                 scaled.norm[at + k] = norm
-                scaled.threshold[at + k] = threshold_of(exact.min_correlation[start + k], norm, side.rounding)
+        set_thresholds(layout, at, start, stop)
         for k in range(stride):  # a stride is tested with the bound at its last step
             scaled.error[at + stop - start + k] = np.sqrt(squared_error)
     slide_minimum(scaled.norm, scaled.min_norm, 0, len(scaled.norm) - stride, stride)
@@ -142,7 +128,19 @@ def _fill(side: Side, m: int, stride: int) -> None:
 
 
 @inner
-def threshold_of(min_correlation: float, norm: float, rounding: float) -> float:
+def set_thresholds(layout: Layout, at: int, start: int, stop: int) -> None:
+    """Copy those of some windows of one run from the side. Window `start` lies at `at`."""
+    known, norm, threshold = (
+        layout.side.min_correlation[start:stop],
+        layout.scaled.norm[at:],
+        layout.scaled.threshold[at:],
+    )
+    for i in range(len(known)):
+        threshold[i] = _threshold_of(known[i], norm[i], layout.rounding)
+
+
+@inner
+def _threshold_of(min_correlation: float, norm: float, rounding: float) -> float:
     # Lowered for the test's own rounding. Products of minima bound nothing when a factor is negative.
     return (min_correlation - _TEST_ROUNDINGS * rounding) * norm if min_correlation > _LEAST_POSITIVE else -np.inf
 

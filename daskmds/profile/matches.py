@@ -15,6 +15,7 @@ Keys = NDArray[np.int64]
 GRADES = 2.0**30
 WORST_GRADE = 2**31 - 1
 NO_MATCH = 2**63 - 1
+SEED_PENALTY = 2  # grades, which exceed the rounding of a short running sum
 MOST_SAMPLES = 2**31 - 1
 _TIE = 0.51  # grades are rounded
 _OFFSET = 2**32 - 1
@@ -32,9 +33,12 @@ def key_of(grade: int, offset: int) -> int:
 
 
 @inner
-def min_correlation_of(key: int) -> float:
-    """The correlation below which no pair can tie with this match."""
-    return 1.0 - ((key >> 32) + _TIE) / GRADES if key >> 32 < WORST_GRADE else BELOW_ANY_CORRELATION
+def min_correlation_of(key: int, nearest: int) -> float:
+    """The correlation below which no window at least `nearest` away can beat this match. If farther, a tie loses."""
+    grade = (key >> 32) - (key & _OFFSET < 2 * nearest - 1)
+    if grade < 0:
+        return np.inf
+    return 1.0 - (grade + _TIE) / GRADES if grade < WORST_GRADE - 1 else BELOW_ANY_CORRELATION
 
 
 def neighbors(keys: Keys) -> NDArray[np.int64]:
@@ -42,13 +46,3 @@ def neighbors(keys: Keys) -> NDArray[np.int64]:
     offset_bits = keys & _OFFSET
     offset = np.where(offset_bits & 1, -((offset_bits + 1) >> 1), offset_bits >> 1)
     return np.where(keys == NO_MATCH, -1, np.arange(len(keys)) + offset)
-
-
-def min_correlations(keys: Keys, first: int, other: range) -> NDArray[np.float64]:
-    """As `min_correlation_of`, against the windows of `other`. If all lie farther than the match, a tie loses."""
-    index = np.arange(first, first + len(keys))
-    nearer = keys & _OFFSET < 2 * np.maximum(other.start - index, index - other.stop + 1) - 1
-    grades = np.where(nearer, (keys >> 32) - 1, keys >> 32)
-    return np.select(
-        [grades < 0, grades < WORST_GRADE - 1], [np.inf, 1.0 - (grades + _TIE) / GRADES], BELOW_ANY_CORRELATION
-    )

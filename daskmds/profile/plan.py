@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from daskmds.profile.matches import NO_MATCH, Keys, neighbors
 from daskmds.profile.windows import Floats
 
-LONGEST_BLOCK = 2**18
-_SHORTEST_BLOCK = 2**13
-_USUAL_BLOCKS, _FEWEST_BLOCKS = 24, 6
+_MOST_WORK = 2**36  # of a tile, in pairs swept
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 2**13, 2**21
+_USUAL_BLOCKS, _FEWEST_BLOCKS = 24, 4
+_TILES_A_THREAD = 4
 _MOST_CUTS = 200  # around changed windows; past this, whole blocks are redone
 
 
@@ -34,36 +36,55 @@ class Search:
         sizes = np.diff(self.edges).astype(float)
         return np.triu(np.outer(sizes, sizes)) - np.diag(sizes**2 / 2)
 
+    def left(self) -> float:
+        return float(self.pairs()[self.todo].sum())
 
-def block_length(count: int, m: int) -> int:
-    """Enough tiles to share out and to checkpoint, each long enough that its m lead-in steps are cheap."""
-    efficient, shareable = max(32 * m, 2**15), max(count // _FEWEST_BLOCKS, 3 * m)
-    length = max(count // _USUAL_BLOCKS, min(efficient, shareable), _SHORTEST_BLOCK)
-    blocks = -(-count // min(length, max(LONGEST_BLOCK, 2 * m)))
-    return -(-count // blocks)
+    def cut(self, valid: NDArray[np.bool_], length: int) -> None:
+        """Join neighbouring blocks that have the same tiles left, then cut them evenly, to at most this length."""
+        live = np.flatnonzero(np.logical_or.reduceat(valid, self.edges[:-1]))
+        left = (self.todo | self.todo.T)[np.ix_(live, live)]
+        firsts = np.flatnonzero(np.append(True, (left[1:] != left[:-1]).any(1)))
+        bounds = np.r_[0, self.edges[live[firsts[1:]]], len(valid)]
+        starts = [np.linspace(a, b, -((a - b) // length), endpoint=False).astype(np.int64) for a, b in pairwise(bounds)]
+        self.edges = np.concatenate([*starts, bounds[-1:]])
+        has_valid = np.logical_or.reduceat(valid, self.edges[:-1])
+        self.todo = np.triu(has_valid & has_valid[:, None])
+        if len(live):
+            origin = firsts.repeat([len(own) for own in starts])
+            self.todo &= left[np.ix_(origin, origin)]
 
 
-def plan(values: Floats, valid: NDArray[np.bool_], m: int, earlier: tuple[Floats, Search] | None = None) -> Search:
-    """Plan the search of a series, keeping all that a search of an earlier version of it still proves."""
-    count = len(valid)
+def block_length(count: int, m: int, cost: float = 1.0, threads: int = 1) -> int:
+    """Enough tiles to share out and to checkpoint, each long enough that its preparation is cheap.
+
+    `cost` is that of a pair, if sweeping it costs 1.
+    """
+    blocks = max(_FEWEST_BLOCKS, int(np.sqrt(2 * _TILES_A_THREAD * threads)))
+    efficient, shareable = max(32 * m, 2**15) / cost, max(count / blocks, 3 * m)
+    length = max(count / _USUAL_BLOCKS, min(efficient, shareable), _SHORTEST_BLOCK)
+    return int(np.ceil(min(length, max(min(np.sqrt(_MOST_WORK / cost), _LONGEST_BLOCK), 2 * m))))
+
+
+def plan(values: Floats, m: int, earlier: tuple[Floats, Search] | None = None) -> Search:
+    """What is left to search of a series, keeping all that a search of an earlier version of it still proves.
+
+    Its blocks have any length until it is `cut`.
+    """
+    count = len(values) - m + 1
     keys, stale = np.full(count, NO_MATCH), np.ones(count, bool)
-    edges = np.append(np.arange(0, count, block_length(count, m)), count)
     if earlier is None or len(earlier[0]) > len(values):
-        todo = np.ones((len(edges) - 1,) * 2, bool)
-    else:
-        old_values, old = earlier
-        known = len(old.keys)
-        now = values[: len(old_values)]
-        differs = np.append(0, np.cumsum((now != old_values) & ~(np.isnan(now) & np.isnan(old_values))))
-        changed = differs[m:] > differs[:-m]
-        stale[:known] = changed | ((old.keys != NO_MATCH) & changed[neighbors(old.keys)])
-        keys[:known] = np.where(stale[:known], NO_MATCH, old.keys)
-        cuts = np.flatnonzero(np.diff(stale)) + 1
-        edges = np.union1d(edges, cuts if len(cuts) <= _MOST_CUTS else cuts[-1:])
-        if old.todo.any():
-            edges = np.union1d(edges, old.edges)
-        origin = np.searchsorted(old.edges, edges[:-1], "right").clip(max=len(old.todo)) - 1
-        redo = np.logical_or.reduceat(stale, edges[:-1])
-        todo = old.todo[np.ix_(origin, origin)] | redo | redo[:, None]
-    has_valid = np.logical_or.reduceat(valid, edges[:-1])
-    return Search(keys, edges, np.triu(todo & has_valid & has_valid[:, None]))
+        return Search(keys, np.array([0, count]), np.ones((1, 1), bool))
+    old_values, old = earlier
+    known = len(old.keys)
+    now = values[: len(old_values)]
+    differs = np.append(0, np.cumsum((now != old_values) & ~(np.isnan(now) & np.isnan(old_values))))
+    changed = differs[m:] > differs[:-m]
+    stale[:known] = changed | ((old.keys != NO_MATCH) & changed[neighbors(old.keys)])
+    keys[:known] = np.where(stale[:known], NO_MATCH, old.keys)
+    cuts = np.flatnonzero(np.diff(stale)) + 1
+    if len(cuts) > _MOST_CUTS:
+        cuts = np.linspace(0, count, _MOST_CUTS).astype(np.int64)
+    edges = np.unique(np.r_[old.edges, cuts, count])
+    origin = np.searchsorted(old.edges, edges[:-1], "right").clip(max=len(old.todo)) - 1
+    redo = np.logical_or.reduceat(stale, edges[:-1])
+    return Search(keys, edges, np.triu((old.todo | old.todo.T)[np.ix_(origin, origin)] | redo | redo[:, None]))

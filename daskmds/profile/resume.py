@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from daskmds.profile.kernel import Rules
 from daskmds.profile.plan import Search
-from daskmds.profile.tiles import Rules
 from daskmds.profile.windows import Floats
 from daskmds.store.objects import Objects
 from daskmds.store.parquet import cache_key, cached, encode

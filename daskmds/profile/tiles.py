@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 import dask
 import dask.array as da
@@ -12,18 +11,13 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from daskmds import tasks
-from daskmds.profile.kernel import Block, compute_tile
+from daskmds.profile.kernel import Rules, compute_tile
 from daskmds.profile.matches import Keys
 from daskmds.profile.plan import Search
+from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
 
 Improvements = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
-
-
-class Rules(NamedTuple):
-    window: int
-    exclusion: int
-    noise_floor: float
 
 
 def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.Array:
@@ -34,17 +28,17 @@ def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.A
     return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)
 
 
-def _tile(rules: Rules, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
+def _tile(rules: Rules, height: int, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
     blocks = [Block(first, x, keys) for (first, keys), x in zip(known, samples, strict=True)]
     improvements = []
-    for block, keys in zip(blocks, compute_tile(blocks[0], blocks[-1], *rules), strict=False):
+    for block, keys in zip(blocks, compute_tile(blocks[0], blocks[-1], rules, height), strict=False):
         better = np.flatnonzero(keys < block.keys)
         improvements.append(((better + block.first).astype(np.int32), keys[better]))
     return improvements
 
 
 def run_tiles(
-    values: Floats, rules: Rules, search: Search, merged: Callable[[int, int], None], brief: bool = False
+    values: Floats, rules: Rules, search: Search, height: int, merged: Callable[[int, int], None], brief: bool = False
 ) -> None:
     """Finish the search, calling `merged(i, j)` after each tile."""
     blocks = overlapping_blocks(values, search.edges, rules.window)
@@ -56,7 +50,7 @@ def run_tiles(
         known = [(edges[k], search.keys[edges[k] : edges[k + 1]]) for k in sides]
         keys = [(blocks.name, k) for k in sides]
         inputs = [Delayed(key, {key: blocks.dask[key]}) for key in keys]
-        return (i, j), dask.delayed(partial(_tile, rules, known), pure=False)(*inputs)
+        return (i, j), dask.delayed(partial(_tile, rules, height, known), pure=False)(*inputs)
 
     def merge(at: tuple[int, int], improvements: list[Improvements]) -> None:
         for windows, keys in improvements:

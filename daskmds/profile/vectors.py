@@ -8,10 +8,14 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
+
+Reals = NDArray[Any]  # float32, or float64 where that cannot tell matches apart
 
 
 def _has_avx512() -> bool:
@@ -21,13 +25,21 @@ def _has_avx512() -> bool:
 
 
 # A patch's sums and peaks must stay in registers: 32 of them with AVX-512, 16 with AVX2.
-LANES, GROUPS, _PART_GROUPS = (16, 6, 3) if _has_avx512() else (8, 3, 1)
+LANES, GROUPS = (16, 6) if _has_avx512() else (8, 3)
 WIDTH = 2 * LANES
 SPAN = GROUPS * WIDTH
-PART = _PART_GROUPS * WIDTH  # as many diagonals as fit when each needs more registers
+# As many diagonals as fit when each needs more registers.
+_PART = {types.float32: GROUPS // 2 * WIDTH, types.float64: GROUPS // 3 * WIDTH}
 REGISTERS = SPAN // LANES
 
 _INDEX = ir.IntType(32)
+
+
+def aligned(count: int, length: int, dtype: Any) -> Reals:
+    """Rows of zeros that begin on cache lines."""
+    length += -length % 16
+    raw = np.zeros(count * length + 16, dtype)
+    return raw[-raw.ctypes.data % 64 // raw.itemsize :][: count * length].reshape(count, length)
 
 
 class Vector(types.Type):
@@ -49,13 +61,17 @@ def _pack(builder: Any, registers: list[Any]) -> Any:
     return cgutils.pack_array(builder, registers)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, shift: int) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, shift: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.gep(data, [index], inbounds=True), [index.type(shift)], inbounds=True)
 
 
-def _load(builder: Any, address: Any) -> Any:
+def emit_load(builder: Any, address: Any) -> Any:
     return builder.load(builder.bitcast(address, ir.VectorType(address.type.pointee, LANES).as_pointer()), align=4)
+
+
+def emit_store(builder: Any, address: Any, register: Any) -> None:
+    builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=4)
 
 
 def _bits(builder: Any, register: Any) -> Any:
@@ -63,19 +79,21 @@ def _bits(builder: Any, register: Any) -> Any:
     return builder.bitcast(register, ir.VectorType(ir.IntType(width), LANES))
 
 
-def _broadcast(builder: Any, address: Any) -> Any:
+def emit_broadcast(builder: Any, address: Any) -> Any:
     value = builder.load(address)
     first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
 
 
-def _loader(read: Callable[[Any, Any], Any], shifts: list[int]) -> Any:
+def _loader(read: Callable[[Any, Any], Any], all_shifts: list[int], is_part: bool = False) -> Any:
     """Make `f(array, index)`, which reads one register at each shift from the index."""
 
     def typer(_: Any, array: Any, index: Any) -> Any:
+        shifts = all_shifts[: _PART[array.dtype] // LANES] if is_part else all_shifts
+
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             loaded = {
-                shift: read(builder, _address(context, builder, array, args[0], args[1], shift))
+                shift: read(builder, address(context, builder, array, args[0], args[1], shift))
                 for shift in dict.fromkeys(shifts)
             }
             return _pack(builder, [loaded[shift] for shift in shifts])
@@ -85,17 +103,23 @@ def _loader(read: Callable[[Any, Any], Any], shifts: list[int]) -> Any:
     return intrinsic(typer)
 
 
-def _loaders(registers: int) -> tuple[Any, Any, Any]:
+def _loaders(is_part: bool) -> tuple[Any, Any, Any]:
     """For the diagonals themselves, for their columns, and for their rows."""
-    firsts = range(0, registers * LANES, LANES)
+    firsts = range(0, SPAN, LANES)
     columns, rows = [first % WIDTH for first in firsts], [first % WIDTH - first for first in firsts]
-    return _loader(_load, list(firsts)), _loader(_load, columns), _loader(_broadcast, rows)
+    return (
+        _loader(emit_load, list(firsts), is_part),
+        _loader(emit_load, columns, is_part),
+        _loader(emit_broadcast, rows, is_part),
+    )
 
 
-load = _loader(_load, [0])
-broadcast = _loader(_broadcast, [0])
-load_patch, patch_columns, patch_rows = _loaders(REGISTERS)
-load_part, part_columns, part_rows = _loaders(PART // LANES)
+load = _loader(emit_load, [0])
+broadcast = _loader(emit_broadcast, [0])
+load_four, broadcast_four = (_loader(read, [0, 1, 2, 3]) for read in (emit_load, emit_broadcast))  # successive steps
+load_patch, patch_columns, patch_rows = _loaders(is_part=False)
+load_part, part_columns, part_rows = _loaders(is_part=True)
+part_size = intrinsic(lambda _, array: (types.intp(array), lambda *_: cgutils.intp_t(_PART[array.dtype])))
 
 
 def _each(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,7 +144,7 @@ minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<",
 subtract = _binary(lambda builder, a, b: builder.fsub(a, b))
 
 
-def _fma(builder: Any, *registers: Any) -> Any:
+def emit_fma(builder: Any, *registers: Any) -> Any:
     kind = registers[0].type
     name = f"llvm.fmuladd.v{LANES}{kind.element.intrinsic_name}"
     return builder.call(
@@ -131,13 +155,23 @@ def _fma(builder: Any, *registers: Any) -> Any:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c"""
-    return a(a, a, a), _each(_fma)
+    return a(a, a, a), _each(emit_fma)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of its registers."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))])
+
+    return Vector(vector.dtype, 1)(vector), build
 
 
 @intrinsic
 def excess(_: Any, c: Any, a: Any, b: Any) -> Any:
     """c - a * b"""
-    return a(a, a, a), _each(lambda builder, c, a, b: _fma(builder, builder.fneg(a), b, c))
+    return a(a, a, a), _each(lambda builder, c, a, b: emit_fma(builder, builder.fneg(a), b, c))
 
 
 @intrinsic
@@ -175,7 +209,7 @@ def filled(_: Any, like: Any, value: Any) -> Any:
     """A vector as long as `like` with `value` in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pack(builder, [_broadcast(builder, cgutils.alloca_once_value(builder, args[1]))] * like.count)
+        return _pack(builder, [emit_broadcast(builder, cgutils.alloca_once_value(builder, args[1]))] * like.count)
 
     return like(like, like.dtype), build
 
@@ -184,8 +218,7 @@ def filled(_: Any, like: Any, value: Any) -> Any:
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for k, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            address = _address(context, builder, array, args[0], args[1], k * LANES)
-            builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=4)
+            emit_store(builder, address(context, builder, array, args[0], args[1], k * LANES), register)
 
     return types.void(array, types.intp, vector), build
 
@@ -201,3 +234,14 @@ def not_negative(_: Any, vector: Any) -> Any:
         return _flags(builder, masks)
 
     return types.intp(vector), build
+
+
+@intrinsic
+def at_least(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane of one register in which a >= b."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.fcmp_ordered(">=", *(builder.extract_value(arg, 0) for arg in args))
+        return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), cgutils.intp_t)
+
+    return types.intp(a, a), build

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from daskmds.jit import inner, reduction
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 OK, FLAT, MISSING, PAST_THE_END, NO_NEIGHBOR = range(5)
 STATUS_MEANINGS = "ok flat missing past_the_end no_neighbour"

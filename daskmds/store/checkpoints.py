@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from daskmds.errors import InputError, StoreBusyError
+from daskmds.progress import Pace
 from daskmds.store.writer import PROGRESS, Writer
 
 _LONGEST_PAUSE = 90.0  # seconds
@@ -16,17 +17,19 @@ class Checkpoints:
 
     def __init__(self, writer: Writer | None, work: float, save: Callable[[Writer], None], earlier: float = 0) -> None:
         self.writer, self.work, self.earlier, self._save = writer, work, earlier, save
-        self.began = self.saved_at = time.monotonic()
-        self.cost = self.done = self.unsaved = 0.0
+        self.pace, self.saved_at = Pace(work), time.monotonic()
+        self.cost = self.unsaved = 0.0
 
     def add(self, work: float) -> None:
         if not self.writer:
             return
-        self.done, self.unsaved, now = self.done + work, self.unsaved + work, time.monotonic()
-        left = max(0.0, self.work - self.done)
-        seconds = round((now - self.began) * left / self.done, 1)
-        self.writer.claim.progress = {"done": round(1 - left / (self.work + self.earlier), 4), "seconds_left": seconds}
-        waited = now - self.saved_at
+        self.pace.add(work)
+        self.unsaved += work
+        done = 1 - max(0.0, self.work - self.pace.done) / (self.work + self.earlier)
+        self.writer.claim.progress = {"done": round(done, 4)}
+        if (seconds := self.pace.seconds_left()) is not None:
+            self.writer.claim.progress["seconds_left"] = round(seconds, 1)
+        waited = time.monotonic() - self.saved_at
         if waited > _LONGEST_PAUSE or (self.unsaved > self.work / 16 and waited > 30 * self.cost):
             self.save()
 
@@ -34,7 +37,7 @@ class Checkpoints:
         if self.writer and self.unsaved:
             began = time.monotonic()
             self._save(self.writer)
-            if self.done < 0.999999 * self.work:
+            if self.pace.done < 0.999999 * self.work:
                 self.writer.put_json(PROGRESS, {"done": self.writer.claim.progress["done"]})
             self.saved_at, self.unsaved = time.monotonic(), 0.0
             self.cost = self.saved_at - began

@@ -1,0 +1,298 @@
+"""A tile by the core bound, which docs/architecture.md derives. Three tests, each on what passed the one before:
+
+1. `_scan` takes a row core's correlations with all column cores from a transform, and applies the bound.
+2. `_follow` runs a register of diagonals through the core's windows in float32.
+3. `replay` repeats a stride of one diagonal in float64.
+
+Cores and stretches of columns on which this costs more than a sweep are left to the sweep.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskmds.jit import inlined, inner
+from daskmds.profile import fft
+from daskmds.profile import vectors as v
+from daskmds.profile.replay import Side, Sums, replay
+from daskmds.profile.stretches import Scratch, Stretches, fill, moments, set_bounds, set_thresholds
+from daskmds.profile.sweep import best_lane
+from daskmds.profile.vectors import LANES, Reals
+from daskmds.profile.windows import Floats
+
+_STRIDE = 32  # steps that are summed from 0, and tested together
+BATCH = 16  # cores that visit a stretch of columns together, while it is in the cache
+
+# Costs, in pairs swept. They affect speed only.
+_PER_TRANSFORMED, _PER_FOLLOWED, _PER_FOLLOW = 8.0, 42.0, 1000.0
+_PER_REPLAYED, _PER_DIRECT_TERM = 50.0, 3.0
+GIVE_UP = 2.0  # times the sweep's cost
+_MOST_BLAME = 3.0  # for one visit, so that one bad core condemns no stretch, nor one bad stretch a core
+
+
+class Limits(NamedTuple):
+    patience: float = 16.0  # the blame at which a core or a stretch is left to the sweep
+    allowance: float = 3e8  # the excess cost at which all is
+
+
+_LIMITS = Limits()
+
+
+class Outcome(NamedTuple):
+    """Pairs whose row and column were both done are searched."""
+
+    rows_done: NDArray[np.bool_]
+    columns_done: NDArray[np.bool_]
+    pairs: float  # that were put to the bound
+    followed: float  # of those
+    cost: float  # of following them, in pairs swept
+
+
+class _Work(NamedTuple):
+    m: int
+    exclusion: int
+    limits: Limits
+    transform_error: float
+    follow_error: float
+    rows: Side
+    columns: Side
+    down: Stretches  # a batch of single cores
+    across: Stretches  # all the columns
+    heads: Reals  # of each core of the batch, the samples before it in its first window, less its mean
+    head_sums: Floats
+    z: Reals  # covariances of two row cores with a stretch of column cores
+    exits: NDArray[np.uint32]
+    hits: NDArray[np.uint32]
+    lanes: Reals
+    sums: Sums
+    raised: NDArray[np.int64]  # by stretch of columns, since its bounds were set
+    totals: Floats  # as in `Outcome`
+
+
+class _Transforms(NamedTuple):
+    table: fft.Tables
+    rows: Reals  # a spectrum for each two cores of the batch, as real and imaginary part
+    columns: Reals
+    inputs: Reals
+
+
+def transform_size(m: int, height: int) -> int:
+    """About the cheapest for each correlation that it gives."""
+    return max(fft.SHORTEST, 2 ** int(np.ceil(np.log2(3 * (m - height + 1)))), 1024 * (m > 60))
+
+
+def transform_error(size: int) -> float:
+    """Of a correlation of two real inputs, as one complex one, with a third; all of norm 1 at most (Percival 2003)."""
+    return 2.0**-24 * (20 * np.log2(size) + 10)
+
+
+def _cores_per_transform(m: int, height: int) -> int:
+    return (transform_size(m, height) - m + height) // LANES * LANES
+
+
+def transform_cost(m: int, height: int) -> float:
+    """For each pair, in pairs swept."""
+    size = transform_size(m, height)
+    return _PER_TRANSFORMED * max(1, np.log2(size) - 12) ** 0.4 * size / _cores_per_transform(m, height) / height
+
+
+def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: int) -> Outcome:
+    """Improve both sides' keys. `height` windows share a core, from 2 to m / 2."""
+    size, hop = transform_size(m, height), _cores_per_transform(m, height)
+    cores, stretches = -(-len(rows.keys) // height), -(-(len(columns.keys) + height - 1) // hop)
+    batch, table = min(BATCH, cores + cores % 2), fft.tables(size)
+    down, across = Stretches.of(batch, 1, height, m), Stretches.of(stretches, hop, height, m)
+    work = _Work(
+        m=m,
+        exclusion=exclusion,
+        limits=_LIMITS,
+        transform_error=transform_error(size),
+        follow_error=transform_error(size) + 2.0**-24 * (400 + 3 * height / _STRIDE),
+        rows=rows,
+        columns=columns,
+        down=down,
+        across=across,
+        heads=v.aligned(batch, height + _STRIDE, np.float32),
+        head_sums=np.zeros(batch),
+        z=v.aligned(1, 2 * size, np.float32)[0],
+        exits=table.exit,
+        hits=np.empty(hop // LANES + 1, np.uint32),
+        lanes=np.zeros(LANES, np.float32),
+        sums=Sums.of(LANES),
+        raised=np.zeros(stretches, np.int64),
+        totals=np.zeros(3),
+    )
+    spectra = v.aligned(batch // 2 + stretches, 2 * size, np.float32)
+    transforms = _Transforms(table, spectra[: batch // 2], spectra[batch // 2 :], v.aligned(2, size, np.float32))
+    core_blame, stretch_blame, scratch = np.zeros(cores), np.zeros(stretches), Scratch.of(across.room)
+    _prepare_columns(work, transforms, scratch)
+    _search(work, transforms, scratch, core_blame, stretch_blame)
+    columns_done = np.ones(len(columns.keys), bool)
+    for k in np.flatnonzero(stretch_blame > _LIMITS.patience):
+        columns_done[max(k * hop - height + 1, 0) : (k + 1) * hop] = False
+    rows_done = (core_blame <= _LIMITS.patience).repeat(height)[: len(rows.keys)]
+    return Outcome(rows_done, columns_done, *work.totals)
+
+
+@inner
+def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> None:
+    across, real, size = work.across, transforms.inputs[0], transforms.inputs.shape[1]
+    for k in range(len(across.unit)):
+        fill(across, k, work.columns, k * across.cores, work.m, scratch)
+        set_bounds(across, k, work.columns, k * across.cores, scratch)
+        samples, spectrum = across.samples[k * across.room + across.height - 1 :], transforms.columns[k]
+        for i in range(across.cores + work.m - across.height):
+            real[i] = samples[i] * np.float32(1 / size)
+        fft.spectrum(real, transforms.inputs[1], spectrum, work.z, transforms.table)
+        for at in range(LANES, 2 * size, fft.POINT):  # the conjugate, for a correlation
+            imaginary = v.load(spectrum, at)
+            v.store(spectrum, at, v.subtract(v.filled(imaginary, 0.0), imaginary))
+    for i in range(size):
+        real[i] = 0.0
+
+
+@inner
+def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first: int) -> None:
+    height = work.down.height
+    for k in range(len(work.heads)):
+        core = (first + k + 1) * height - 1
+        fill(work.down, k, work.rows, core, work.m, scratch)
+        head, samples, out = work.heads[k], scratch.samples[height - 1 : work.m], transforms.inputs[k % 2]
+        mean = moments(samples)[0] / len(samples)
+        for i in range(len(samples)):
+            out[i] = samples[i] - mean
+        for i in range(height - 1):
+            head[i] = scratch.samples[i] - mean
+        work.head_sums[k] = moments(scratch.samples[: height - 1])[0] - (height - 1) * mean
+        set_bounds(work.down, k, work.rows, core, scratch)
+        if k % 2:
+            fft.spectrum(transforms.inputs[0], out, transforms.rows[k // 2], work.z, transforms.table)
+
+
+@inner
+def _search(work: _Work, transforms: _Transforms, scratch: Scratch, core_blame: Floats, stretch_blame: Floats) -> None:
+    down, across, batch, hop = work.down, work.across, len(work.heads), work.across.cores
+    budget = work.limits.allowance
+    for first in range(0, len(core_blame), batch):
+        if budget < 0:
+            for core in range(first, len(core_blame)):
+                core_blame[core] = np.inf
+            return
+        _prepare_rows(work, transforms, scratch, first)
+        for stretch in range(len(stretch_blame)):
+            if work.raised[stretch] > hop:
+                set_bounds(across, stretch, work.columns, stretch * hop, scratch)
+                work.raised[stretch] = 0
+            transformed = -1
+            for k in range(min(batch, len(core_blame) - first)):
+                core = (first + k + 1) * down.height - 1
+                start = max(0, work.rows.first + core + work.exclusion + 1 - work.columns.first - stretch * hop)
+                stop = min(hop, len(work.columns.keys) + down.height - 1 - stretch * hop)
+                is_given_up = max(core_blame[first + k], stretch_blame[stretch]) > work.limits.patience
+                if start >= stop or is_given_up or np.isnan(down.scale[k * down.room]):
+                    continue
+                if transformed != k // 2:
+                    transformed = k // 2
+                    fft.transform(transforms.rows[transformed], transforms.columns[stretch], work.z, transforms.table)
+                cost, raised = _scan(work, k, core, stretch, start // LANES, (stop + LANES - 1) // LANES)
+                if raised:
+                    work.raised[stretch] += raised
+                    set_bounds(down, k, work.rows, core, scratch)
+                affordable = GIVE_UP * hop * down.height
+                blame = min(cost / affordable, _MOST_BLAME) - 1
+                core_blame[first + k] += blame
+                stretch_blame[stretch] += blame
+                budget += affordable - cost
+                work.totals[0] += (stop - start) * down.height
+                work.totals[2] += cost
+
+
+@inner
+def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int) -> tuple[float, int]:
+    """Search core k of the batch against some registers of a stretch. Return the cost and the keys improved."""
+    a, b, z = work.down, work.across, work.z[k % 2 * LANES :]
+    i, j = k * a.room, stretch * b.room
+    scale, min_rho = v.broadcast(a.scale, i), v.broadcast(a.min_rho, i)
+    error, count = v.multiply(v.filled(scale, work.transform_error), scale), np.uint64(0)
+    for register in range(start, stop):
+        c = j + register * LANES
+        rho = v.multiply(v.fma(v.load(z, work.exits[np.uint64(register)]), scale, error), v.load(b.scale, c))
+        work.hits[count] = register
+        count += np.uint64(v.at_least(rho, v.minimum(min_rho, v.load(b.min_rho, c))) != 0)
+    cost, raised = 0.0, 0
+    for hit in range(count):
+        register = work.hits[hit]
+        c, cov = j + register * LANES, v.load(z, work.exits[register])
+        rho = v.multiply(v.fma(cov, scale, error), v.load(b.scale, c))
+        cos = v.multiply(v.broadcast(a.max_cos, i), v.load(b.max_cos, c))
+        sin = v.multiply(v.broadcast(a.max_sin, i), v.load(b.max_sin, c))
+        most = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
+        lanes = v.at_least(most, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, c)))
+        lanes &= v.at_least(rho, v.minimum(min_rho, v.load(b.min_rho, c)))
+        if lanes:
+            wasted, rose = _follow(work, k, core, stretch, register * LANES, cov)
+            cost, raised = cost + _PER_FOLLOW + _PER_FOLLOWED * a.height + wasted, raised + rose
+            work.totals[1] += LANES * a.height
+    return cost, raised
+
+
+@inlined
+def _follow(work: _Work, k: int, core: int, stretch: int, column: int, cov: Any) -> tuple[float, int]:
+    """From the cores' covariances to their first windows', and on. Return the cost wasted and the keys improved."""
+    a, b, height, head = work.down, work.across, work.down.height, work.heads[k]
+    i, j = k * a.room, stretch * b.room + column
+    cov = v.excess(cov, v.filled(cov, work.head_sums[k]), v.load(b.mean, j))
+    cov = v.add(cov, v.filled(cov, work.follow_error))
+    for start in range(0, height - 1, _STRIDE):
+        sums = v.filled(v.load_four(head, 0), 0.0)
+        for s in range(start, min(start + _STRIDE, height - 1), 4):
+            sums = v.fma(v.broadcast_four(head, s), v.load_four(b.samples, j + s), sums)
+        cov = v.add(cov, v.total(sums))
+    wasted, raised, is_replayed = 0.0, 0, False
+    for start in range(0, height, _STRIDE):
+        steps = min(_STRIDE, height - start)
+        increment, margin = _margins(a, i + start, b, j + start, cov, steps)
+        passed = v.not_negative(margin)
+        if passed:
+            if not is_replayed:
+                is_replayed = True
+                for lane in range(LANES):
+                    work.sums.row[lane] = -work.m
+            v.store(work.lanes, 0, margin)
+        while passed:
+            lane = best_lane(passed, work.lanes)
+            passed ^= 1 << lane
+            cost, rose = _replay(work, k, core, stretch, column, lane, start)
+            wasted, raised = wasted + cost, raised + rose
+            if rose and passed:
+                passed &= v.not_negative(_margins(a, i + start, b, j + start, cov, steps)[1])
+        cov = v.add(cov, increment)
+    return wasted, raised
+
+
+@inlined
+def _margins(a: Stretches, i: int, b: Stretches, j: int, cov: Any, steps: int) -> tuple[Any, Any]:
+    """A stride's increment, and by how much each diagonal's best pair passes its threshold."""
+    increment, margin = v.filled(cov, 0.0), v.filled(cov, -1.0)
+    for s in range(steps):
+        scale = v.multiply(v.broadcast(a.inverse, i + s), v.load(b.inverse, j + s))
+        threshold = v.minimum(v.broadcast(a.threshold, i + s), v.load(b.threshold, j + s))
+        margin = v.maximum(v.subtract(v.multiply(v.add(cov, increment), scale), threshold), margin)
+        term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
+        increment = v.add(increment, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
+    return increment, margin
+
+
+@inner
+def _replay(work: _Work, k: int, core: int, stretch: int, column: int, lane: int, step: int) -> tuple[float, int]:
+    rows, columns, first, first_core = work.rows, work.columns, core - work.down.height + 1, stretch * work.across.cores
+    shift, steps = first_core + column + lane - core, min(_STRIDE, work.down.height - step)
+    start, stop = max(first + step, -shift), min(first + step + steps, len(rows.keys), len(columns.keys) - shift)
+    if start >= stop or columns.first - rows.first + shift <= work.exclusion:
+        return 0.0, 0
+    cost = _PER_REPLAYED * steps + _PER_DIRECT_TERM * min(work.m, 16 * (start - work.sums.row[lane]))
+    raised = replay(rows, columns, work.m, start, stop, shift, work.sums, lane)
+    set_thresholds(work.down, k, rows, core, step, step + steps)
+    set_thresholds(work.across, stretch, columns, first_core, column + lane + step, column + lane + step + steps)
+    return cost if raised < 0 else 0.0, max(raised, 0)

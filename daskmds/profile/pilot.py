@@ -1,0 +1,66 @@
+"""Choose the cores' height, or the sweep, by searching a few small pieces of the tiles that are left."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskmds.profile import cores
+from daskmds.profile.kernel import SWEEP, Rules, sides
+from daskmds.profile.plan import Search
+from daskmds.profile.replay import Block
+from daskmds.profile.windows import Floats
+
+_TALLEST, _FIRST_TRIED, _SHORTEST = 3, 8, 64  # the window, divided by these
+_LEAST_HEIGHT = 4
+_GROWTH = 2.2  # the pairs followed grow about as this power of the height
+_ROUNDS, _SETTLED = 3, 1.4
+_SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
+_FEWEST_PIECES, _MOST_PIECES = 3, 64
+_PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
+
+
+class Method(NamedTuple):
+    height: int
+    cost: float  # of a pair, if sweeping it costs 1
+
+
+SWEEPING = Method(SWEEP, 1.0)
+
+
+def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, columns: int) -> list[tuple[Block, Block]]:
+    """Tiles of at most this size, spread evenly over the pairs that are left."""
+    rng, work = np.random.default_rng(0), np.cumsum(search.pairs() * search.todo)
+    tiles = np.divmod(np.searchsorted(work, (np.arange(count) + 0.5) / count * work[-1]), len(search.todo))
+
+    def block(k: int, length: int) -> Block:
+        start, stop = search.edges[k : k + 2].tolist()
+        first = int(rng.integers(start, max(start, stop - length) + 1))
+        keys = search.keys[first : min(first + length, stop)]
+        return Block(first, samples[first : first + len(keys) + m - 1], keys)
+
+    found = [sorted([block(i, rows), block(j, columns)], key=lambda b: b.first) for i, j in zip(*tiles, strict=True)]
+    return [(one, other) for one, other in found]
+
+
+def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) -> Method:
+    m, height = rules.window, rules.window // _FIRST_TRIED
+    if height < _LEAST_HEIGHT:
+        return SWEEPING
+    rows, columns = cores.BATCH * height, cores.transform_size(m, height)
+    affordable = _SHARE * search.left() * cores.transform_cost(m, height)
+    count = np.clip(affordable // (_PER_PIECE + _PER_SAMPLE * (rows + columns)), _FEWEST_PIECES, _MOST_PIECES)
+    side = int(np.sqrt(_SHARE * search.left() / count))
+    rows, columns = min(rows, max(side, 2 * height)), min(columns, side)
+    tiles = [sides(*piece, rules) for piece in pieces(samples, m, search, int(count), rows, columns)]
+    for _ in range(_ROUNDS):
+        found = [cores.search_by_cores(*tile, m, rules.exclusion, height) for tile in tiles]
+        following = sum(min(each.cost, cores.GIVE_UP * each.pairs) for each in found)
+        following = max(following / max(sum(each.pairs for each in found), 1), 1e-9)
+        ratio = (cores.transform_cost(m, height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
+        better = int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // _TALLEST))
+        method = Method(better, cores.transform_cost(m, better) + following * (better / height) ** _GROWTH)
+        if 1 / _SETTLED < better / height < _SETTLED:
+            break
+        height = better
+    # The sweep passes over invalid columns, which a transform cannot.
+    return method if method.cost < valid_share else SWEEPING

@@ -1,0 +1,116 @@
+"""Part of one diagonal in float64. It alone records matches, so the filters before it only save work."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskmds.jit import inlined, inner
+from daskmds.profile.matches import Keys, grade_of, key_of, min_correlation_of
+from daskmds.profile.windows import OK, Floats, Windows, covariance, describe, step_terms
+
+_STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
+_DIRECT_ERROR = 2.0**-39  # of a correlation computed directly, even once the norms have shrunk by this factor:
+_MOST_SHRINKAGE = 16
+
+
+class Block(NamedTuple):
+    first: int  # the series' index of samples[0]
+    samples: Floats
+    keys: Keys  # the best matches known so far, one a window
+
+    @property
+    def starts(self) -> range:
+        return range(self.first, self.first + len(self.keys))
+
+
+class Side(NamedTuple):
+    """The rows or the columns of a tile, by window."""
+
+    first: int
+    windows: Windows
+    df: Floats
+    dg: Floats
+    inverse: Floats  # 1 / norm, or 0 if the window takes no part
+    min_correlation: Floats  # the least that can still matter
+    keys: Keys
+
+
+class Sums(NamedTuple):
+    """Where each of some diagonals was left."""
+
+    row: NDArray[np.int64]
+    cov: Floats
+    magnitude: Floats  # summed over the terms since `cov` was computed directly; it bounds their rounding
+    least_scale: Floats  # since then, of the product of the inverse norms
+
+    @classmethod
+    def of(cls, diagonals: int) -> "Sums":
+        return cls(np.empty(diagonals, np.int64), *np.zeros((3, diagonals)))
+
+
+def side_of(block: Block, other: Block, m: int, noise_floor: float) -> Side:
+    windows = describe(block.samples, m, noise_floor, block.first)
+    df, dg, inverse, min_correlation = np.zeros((4, len(block.keys)))
+    # A copy, since under threads the driver may still be merging into them.
+    side = Side(block.first, windows, df, dg, inverse, min_correlation, block.keys.copy())
+    _fill(side, m)
+    set_min_correlations(side, other.starts.start, other.starts.stop, 0)
+    return side
+
+
+@inner
+def set_min_correlations(side: Side, other_start: int, other_stop: int, least_offset: int) -> None:
+    """Against those windows of another block that are at least so far away."""
+    for i in range(len(side.keys)):
+        nearest = max(other_start - side.first - i, side.first + i - other_stop + 1, least_offset)
+        side.min_correlation[i] = min_correlation_of(side.keys[i], nearest) if side.inverse[i] else np.inf
+
+
+@inner
+def _fill(side: Side, m: int) -> None:
+    for i in range(len(side.keys)):
+        if side.windows.status[i] == OK:
+            side.inverse[i] = 1.0 / side.windows.norm[i]
+            if i and side.windows.status[i - 1] == OK:
+                side.df[i], side.dg[i] = step_terms(side.windows, i, m)
+
+
+@inlined
+def replay(rows: Side, columns: Side, m: int, start: int, stop: int, shift: int, sums: Sums, lane: int) -> int:
+    """Match these rows with the columns `shift` further on. Return the keys improved, or -1 if no pair came close."""
+    offset = columns.first - rows.first + shift
+    is_running = start - sums.row[lane] <= 1 + m // 16
+    cov, magnitude, least_scale, raised = sums.cov[lane], sums.magnitude[lane], sums.least_scale[lane], -1
+    for row in range(sums.row[lane] + 1 if is_running else start, stop):
+        i, j = np.uint64(row), np.uint64(row + shift)  # unsigned: no wrap-around test per access
+        scale = rows.inverse[i] * columns.inverse[j]
+        if scale == 0:
+            is_running = False
+            continue
+        if is_running and scale < _MOST_SHRINKAGE * least_scale:
+            one, other = rows.df[i] * columns.dg[j], rows.dg[i] * columns.df[j]
+            cov += one + other
+            magnitude += abs(cov) + abs(one) + abs(other)
+            least_scale = min(least_scale, scale)
+        else:
+            cov = covariance(rows.windows, row, columns.windows, row + shift, m)
+            magnitude, least_scale, is_running = 0.0, scale, True
+        correlation, error_bound = cov * scale, magnitude * scale * _STEP_ERROR + _DIRECT_ERROR
+        if correlation + error_bound < min(rows.min_correlation[i], columns.min_correlation[j]):
+            continue
+        raised, grade = max(raised, 0), grade_of(correlation + error_bound)
+        if grade != grade_of(correlation - error_bound):
+            cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
+            grade = grade_of(cov * scale)
+        key = key_of(grade, offset)
+        if key < rows.keys[i]:
+            rows.keys[i], rows.min_correlation[i] = key, min_correlation_of(key, 0)
+            raised += 1
+        key = key_of(grade, -offset)
+        if key < columns.keys[j]:
+            columns.keys[j], columns.min_correlation[j] = key, min_correlation_of(key, 0)
+            raised += 1
+    sums.row[lane] = stop - 1 if is_running else -m
+    sums.cov[lane], sums.magnitude[lane], sums.least_scale[lane] = cov, magnitude, least_scale
+    return raised

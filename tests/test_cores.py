@@ -1,0 +1,165 @@
+"""The core bound, against the sweep and brute force."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from hard_series import hard_series, walk, with_values
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import assert_exact, correlations
+
+import daskmds as dm
+from daskmds import simulate
+from daskmds.profile import cores, fft, job, kernel, pilot, resume, vectors
+from daskmds.profile.approximate import approximate_matches
+from daskmds.profile.kernel import Rules, compute_tile, sides
+from daskmds.profile.matches import NO_MATCH, neighbors
+from daskmds.profile.replay import Block
+from daskmds.profile.windows import describe, rescaled
+from daskmds.store.objects import existing
+
+
+def with_voids(n=900, seed=0):
+    """The hard series, and some on which the bound is tight or void."""
+    rng, k = np.random.default_rng(seed), np.arange(n)
+    return hard_series(n, seed) | {
+        "spikes of all sizes": with_values(walk(n, seed), rng.integers(n, size=9), 10.0 ** np.arange(2, 20, 2)),
+        "flat between pulses": (k % 131 < 2) * rng.normal(size=n),
+        "gaps everywhere": with_values(walk(n, seed), k % 157 == 0, np.nan),
+        "sawtooth": k % 211 * 0.1,
+        "sine": np.sin(k / 9.7),
+        "one arch": np.abs(k - n / 2.0) + rng.normal(size=n),
+    }
+
+
+HARD = with_voids()
+
+
+def whole(series, m):
+    return Block(0, rescaled(np.asarray(series, float))[0], np.full(len(series) - m + 1, NO_MATCH))
+
+
+def assert_same_by_cores(series, m, height, exclusion=None):
+    """From no matches, and from the best ones but a tie, which puts every threshold at its tightest."""
+    block, rules = whole(series, m), Rules(m, m // 4 if exclusion is None else exclusion, 0.0)
+    best = compute_tile(block, block, rules)[0]
+    for keys in block.keys, np.where(best == NO_MATCH, best, best + 1):
+        rows, columns = sides(*[block._replace(keys=keys)] * 2, rules)
+        found = cores.search_by_cores(rows, columns, m, rules.exclusion, height)
+        assert found.rows_done.all() and found.columns_done.all()
+        np.testing.assert_array_equal(rows.keys, best)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """No core is left to the sweep."""
+    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(patience=np.inf, allowance=np.inf))
+
+
+@pytest.fixture
+def by_cores(monkeypatch):
+    """Call it with a height, which every search then takes."""
+    monkeypatch.setattr(job, "_WORTH_SEEDING", 0)
+    monkeypatch.setattr(job, "_LEAST_SEEDED_WINDOW", 0)
+    return lambda height: monkeypatch.setattr(pilot, "choose", lambda *_: pilot.Method(height, 0.5))
+
+
+@pytest.mark.parametrize("size", 2 ** np.arange(8, 17))
+def test_the_transform_is_well_within_its_error_bound(size):
+    table, (one, other, scratch) = fft.tables(size), vectors.aligned(3, 2 * size, np.float32)
+    x = np.random.default_rng(size).normal(size=(4, size)).astype(np.float32)
+    fft.spectrum(x[0], x[1], one, scratch, table)
+    fft.spectrum(x[2], x[3], other, scratch, table)
+    fft.transform(one, other, scratch, table)
+    real = (table.exit[:, None] + np.arange(vectors.LANES)).ravel()
+    a, b = x[::2].astype(float) + 1j * x[1::2]
+    expected = np.fft.ifft(np.fft.ifft(a) * np.fft.ifft(b)) * size**2
+    error = np.abs((scratch[real] + 1j * scratch[real + vectors.LANES]) / size - expected).max()
+    assert error < cores.transform_error(size) / 10 * np.linalg.norm(a) * np.linalg.norm(b)
+
+
+@pytest.mark.parametrize(("m", "height"), [(4, 2), (33, 5), (120, 40), (300, 70)])
+@pytest.mark.parametrize("name", HARD)
+def test_the_same_keys_as_the_sweep(name, m, height, patient):
+    assert_same_by_cores(HARD[name], m, height)
+
+
+def test_best_correlations_that_are_negative(patient):
+    series, m, exclusion = HARD["one arch"], 100, 500
+    assert (correlations(series, m, exclusion).max(1)[:200] < -0.9).all()
+    assert_same_by_cores(series, m, 20, exclusion)
+
+
+@settings(max_examples=120)
+@given(st.data())
+def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
+    n, seed = data.draw(st.integers(40, 900)), data.draw(st.integers(0, 1000))
+    m = data.draw(st.integers(4, n // 3))
+    exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
+    series = with_voids(n, seed)[data.draw(st.sampled_from(list(HARD)))].astype(float)
+    for at in data.draw(st.lists(st.integers(0, n - 1), max_size=2)):
+        series[at] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e6 * series[at]]))
+    if np.isfinite(np.lib.stride_tricks.sliding_window_view(series, m)).all(1).any():
+        tiling(data.draw(st.integers(n // 6, n)))
+        by_cores(data.draw(st.integers(2, m // 2)))
+        assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
+
+
+def test_most_pairs_are_never_visited():
+    series, m = simulate.fridge_year(4).values.repeat(8), 1000
+    block, rules = whole(series + np.random.default_rng(0).normal(size=len(series)), m), Rules(m, 250, 0.0)
+    approximate_matches(describe(block.samples, m), rules, block.keys)
+    rows, columns = sides(block, block, rules)
+    found = cores.search_by_cores(rows, columns, m, rules.exclusion, 60)
+    assert found.pairs > 0.98 * len(block.keys) ** 2 / 2
+    assert found.followed < 0.03 * found.pairs
+    np.testing.assert_array_equal(rows.keys, compute_tile(block, block, rules)[0])
+
+
+@pytest.mark.parametrize("limits", [cores.Limits(1.0, np.inf), cores.Limits(1e9, 0.0)])
+def test_what_costs_too_much_is_left_to_the_sweep(limits, monkeypatch):
+    series = np.r_[walk(3000), np.random.default_rng(1).normal(size=5000), walk(3000, 2)]
+    block, rules = whole(series, 90), Rules(90, 20, 0.0)
+    monkeypatch.setattr(cores, "_LIMITS", limits)
+    found = cores.search_by_cores(*sides(block, block, rules), 90, 20, 30)
+    assert 0 < found.rows_done.mean() * found.columns_done.mean() < 1
+    np.testing.assert_array_equal(compute_tile(block, block, rules, 30)[0], compute_tile(block, block, rules)[0])
+
+
+@pytest.mark.parametrize(("name", "uses_cores"), [("walk", True), ("noise", False)])
+def test_the_pilot_takes_the_bound_where_it_pays(name, uses_cores, monkeypatch):
+    series, methods, choose = hard_series(120_000)[name], [], pilot.choose
+    monkeypatch.setattr(pilot, "choose", lambda *args: methods.append(choose(*args)) or methods[-1])
+    found = dm.matrix_profile(series, 256)
+    assert [method != pilot.SWEEPING for method in methods] == [uses_cores]
+    monkeypatch.setattr(job, "_WORTH_SEEDING", np.inf)
+    xr.testing.assert_identical(found, dm.matrix_profile(series, 256))
+
+
+def test_appends_by_cores(by_cores, tmp_path):
+    series = walk(6000)
+    expected = dm.matrix_profile(series, 200)
+    by_cores(30)
+    for n in 3000, 3001, 3040, 5000, 6000:
+        found = dm.matrix_profile(series[:n], 200, tmp_path)
+    xr.testing.assert_equal(found, expected)
+
+
+def test_ties_along_a_ramp_are_settled_by_the_first_band(monkeypatch):
+    bands, visit = [], kernel._visit_all
+    monkeypatch.setattr(kernel, "_visit_all", lambda *args: bands.append(args[-1]) or visit(*args))
+    block = whole(np.arange(5000) * 0.1, 100)
+    keys = compute_tile(block, block, Rules(100, 25, 0.0))[0]
+    assert bands == [range(26, 26 + vectors.SPAN)]
+    assert neighbors(keys).tolist() == [k + 26 if k < 26 else k - 26 for k in range(4901)]
+
+
+@pytest.mark.parametrize("starts_exact", [False, True])
+def test_approximate_appends_do_not_grow_the_plan(starts_exact, tmp_path, tiling):
+    series = with_values(walk(4000), np.arange(4000) % 500 > 420, 1.0)
+    tiling(1000)
+    dm.matrix_profile(series[:2500], 20, tmp_path, approximate=not starts_exact)
+    for n in range(2560, 4001, 60):
+        dm.matrix_profile(series[:n], 20, tmp_path, approximate=True)
+    assert len(resume.load(existing(tmp_path), Rules(20, 5, 0.0))[1].edges) <= 6
+    xr.testing.assert_equal(dm.matrix_profile(series, 20, tmp_path), dm.matrix_profile(series, 20))
