@@ -40,6 +40,19 @@ def compute(client: Any, values: Collection[Any]) -> tuple[Any, ...]:
         return tuple(fetch.result())
 
 
+def persist(client: Any, values: list[Any]) -> list[Any]:
+    with _lost_as_connection_error(client), _sending():
+        return list(client.persist(values, retries=_RETRIES))
+
+
+@contextmanager
+def _sending() -> Iterator[None]:
+    # The graph carries its data, so that a lost worker loses nothing that Dask cannot send again.
+    with _SENDING, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
 def as_completed(client: Any, tasks: Iterator[tuple[Any, Delayed]]) -> Generator[tuple[Any, Any], None, None]:
     """Each task's label and result as it ends, with a bounded number in flight."""
     labels: dict[Future[Any], Any] = {}
@@ -94,9 +107,7 @@ class _Watch:
         self.futures: dict[Future[Any], Any] = {}  # Dask's, by their fetch. Dropping one releases its task.
 
     def submit(self, values: list[Any]) -> list[Any]:
-        # A task carries its data, so that a lost worker loses nothing that Dask cannot send again.
-        with _SENDING, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with _sending():
             return self.client.compute(values, retries=_RETRIES)
 
     def fetch(self, futures: Any) -> Future[Any]:

@@ -15,20 +15,16 @@ class Pace:
 
     def __init__(self, total: float) -> None:
         self.total, self.done = total, 0.0
-        self._first: tuple[float, float] | None = None
+        self._marks = [(time.monotonic(), 0.0)]  # the start, and the first work's end
 
     def add(self, work: float) -> None:
         self.done += work
-        self._first = self._first or (time.monotonic(), self.done)
+        if self.done and len(self._marks) == 1:
+            self._marks.append((time.monotonic(), self.done))
 
-    def seconds_left(self) -> float | None:
-        if self._first is None or self.done == self._first[1]:
-            return None
-        return (time.monotonic() - self._first[0]) * max(self.total - self.done, 0) / (self.done - self._first[1])
-
-    def words(self) -> str:
-        left = self.seconds_left()
-        return "" if left is None else f", {about(left)} left"
+    def seconds_left(self) -> float:
+        since, earlier = self._marks[-1 if self.done > self._marks[-1][1] else 0]
+        return (time.monotonic() - since) * max(self.total - self.done, 0) / max(self.done - earlier, 1)
 
 
 @contextmanager
@@ -41,12 +37,12 @@ def progress_bar(title: str, total: float, show: bool | None) -> Iterator[Callab
     elif watched:
         from tqdm import tqdm
 
-        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} so far{postfix}"
-        with tqdm(desc=title, total=total, bar_format=layout, delay=0.5) as bar:
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} so far{postfix} left"
+        with tqdm(desc=title, total=total, bar_format=layout, postfix="?", delay=0.5) as bar:
 
             def show_on_bar(work: float) -> None:
                 pace.add(work)
-                bar.set_postfix_str(pace.words().removeprefix(", "), refresh=False)
+                bar.set_postfix_str(about(pace.seconds_left()), refresh=False)
                 bar.update(work)
 
             yield show_on_bar
@@ -58,7 +54,9 @@ def progress_bar(title: str, total: float, show: bool | None) -> Iterator[Callab
             printed = printed if pace.done else time.monotonic()
             pace.add(work)
             if time.monotonic() - printed > _LINE_EVERY or (work and pace.done >= total):
-                print(f"{title}: {pace.done / total:.0%}{pace.words()}", file=sys.stderr, flush=True)
+                print(
+                    f"{title}: {pace.done / total:.0%}, {about(pace.seconds_left())} left", file=sys.stderr, flush=True
+                )
                 printed = time.monotonic()
 
         yield print_line

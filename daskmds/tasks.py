@@ -61,6 +61,15 @@ def compute(*values: Any) -> Any:
     return dask.compute(*values, scheduler=_scheduler())
 
 
+def persist(values: list[Any]) -> list[Any]:
+    """On a cluster, send these once, however many tasks need them. The scheduler keeps how to make them again."""
+    if client := active_client():
+        from daskmds import cluster
+
+        return cluster.persist(client, values)
+    return values
+
+
 def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], brief: bool = False) -> None:
     """Call `done(label, result)` on this thread as each task ends. `brief` work is not worth sending to a cluster."""
     client, pending = active_client(), iter(tasks)

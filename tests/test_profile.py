@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oracles import assert_exact, z_normalised
 
 import daskmds as dm
-from daskmds.profile import job, products, sweep
+from daskmds.profile import job, neighborhoods, products, sweep
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.matches import neighbors
 from daskmds.variables import meanings
@@ -64,6 +64,19 @@ def test_worker_processes_give_the_same(workers, tiling):
         with dask.config.set(scheduler="synchronous"):
             xr.testing.assert_identical(found, dm.matrix_profile(series, 20))
     assert workers.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_workers_refine_and_measure_a_series_of_many_blocks(approximate, workers, monkeypatch):
+    series = with_values(walk(3000), [500, 2047], np.nan)
+    monkeypatch.setattr(neighborhoods, "_BLOCK", 1024)
+    found = dm.matrix_profile(series, 70, approximate=approximate)
+    with dask.config.set(scheduler="synchronous"):
+        xr.testing.assert_identical(found, dm.matrix_profile(series, 70, approximate=approximate))
+    z, matched = z_normalised(series, 70), np.flatnonzero(found["neighbor"] >= 0)
+    np.testing.assert_array_equal(matched, np.flatnonzero(~np.isnan(z[:, 0])))
+    expected = np.linalg.norm(z[matched] - z[found["neighbor"][matched]], axis=1)
+    np.testing.assert_allclose(found["distance"][matched], expected, atol=1e-8)
 
 
 def test_exact_on_narrow_vectors(python):
@@ -184,8 +197,8 @@ def test_an_approximate_profile_has_true_distances_and_seeds_the_exact_one(name,
     np.testing.assert_allclose(rough["distance"][found], np.linalg.norm(z[found] - z[others], axis=1), atol=1e-8)
     seeds = []
 
-    def seed(windows, rules, keys, first):
-        approximate_matches(windows, rules, keys, first)
+    def seed(neighborhoods, keys, first):
+        approximate_matches(neighborhoods, keys, first)
         seeds.append(neighbors(keys))
 
     monkeypatch.setattr(job, "approximate_matches", seed)

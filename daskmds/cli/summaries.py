@@ -157,8 +157,7 @@ def of_status(
     if claim:
         facts["running"] = {"pid": claim["pid"], "host": claim["host"]}
         facts |= claim["progress"]
-        left = f": {facts['done']:.1%} done" if claim["progress"] else ""
-        left += f", {about(facts['seconds_left'])} left" if "seconds_left" in facts else ""
+        left = f": {facts['done']:.1%} done, {about(facts['seconds_left'])} left" if claim["progress"] else ""
         lines.append(f"Running as process {claim['pid']} on {facts['running']['host']}{left}.")
     elif saved is not None:
         lines.append(f"A job stopped at {saved:.1%}. Run the same command again to finish it.")

@@ -1,10 +1,10 @@
 """The approximate profile: the exact profile of a coarser series, refined at full resolution."""
 
-import numpy as np
-from numpy.typing import NDArray
+from functools import partial
 
-from daskmds import tasks
-from daskmds.jit import inner
+import numpy as np
+
+from daskmds.jit import inlined, inner
 from daskmds.profile.kernel import SWEEP, Rules
 from daskmds.profile.matches import (
     BELOW_ANY_CORRELATION,
@@ -16,20 +16,19 @@ from daskmds.profile.matches import (
     key_of,
     neighbors,
 )
+from daskmds.profile.neighborhoods import Neighborhoods, Region, Starts
 from daskmds.profile.plan import Search, block_length
-from daskmds.profile.tiles import run_tiles
+from daskmds.profile.tiles import Improvements, merge, run_tiles
 from daskmds.profile.windows import OK, Windows, covariance, describe, step_terms
-
-Indices = NDArray[np.int64]
 
 _COARSE_WINDOW = 64  # samples, about, to which a long window is averaged down
 _BRIEF = 2**16  # samples: a coarse search that is over too soon to share out
-_PART = 2**16  # windows
 _NORM_RATIO = 4  # a running sum is followed only while the norms stay within this factor
 
 
-def approximate_matches(windows: Windows, rules: Rules, keys: Keys, first: int = 0) -> None:
+def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0) -> None:
     """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
+    windows, rules = neighborhoods.windows, neighborhoods.rules
     m, x = rules.window, windows.samples
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -40,88 +39,95 @@ def approximate_matches(windows: Windows, rules: Rules, keys: Keys, first: int =
     search = Search(np.full(len(is_valid), NO_MATCH), edges, np.tile(edges[1:] == edges[-1], (len(edges) - 1, 1)))
     search.cut(is_valid, block_length(len(is_valid), coarse_rules.window))
     run_tiles(coarse, coarse_rules, search, SWEEP, lambda i, j: None, brief=len(coarse) < _BRIEF)
-    others = neighbors(search.keys)
-    matched = edges[-2] + np.flatnonzero(others[edges[-2] :] >= 0)
-    _refine_all(windows, rules, matched * factor, others[matched] * factor, factor, keys, is_fallback=False)
+    others = (neighbors(search.keys) * factor).clip(max=len(keys) - 1)
+    others[: edges[-2]] = -1
+    neighborhoods.run(partial(_refined, rules, factor, True), others, lambda _, found: merge(keys, found), factor)
     # Windows that the coarse series could not match take the nearest in time.
-    valid = np.flatnonzero(windows.status == OK)
-    left = valid[keys[valid] == NO_MATCH]
-    after, before = valid.searchsorted(left + rules.exclusion, "right"), valid.searchsorted(left - rules.exclusion)
-    others = np.where(after < len(valid), after, before - 1)
-    _refine_all(windows, rules, left[others >= 0], valid[others[others >= 0]], factor, keys, is_fallback=True)
+    if len(left := np.flatnonzero((keys == NO_MATCH) & (windows.status == OK))):
+        valid, others = np.flatnonzero(windows.status == OK), np.full(len(keys), -1, np.int32)
+        after, before = valid.searchsorted(left + rules.exclusion, "right"), valid.searchsorted(left - rules.exclusion)
+        places = np.where(after < len(valid), after, before - 1)
+        others[left] = np.where(places >= 0, valid[places], -1)
+        neighborhoods.run(partial(_refined, rules, factor, False), others, lambda _, found: merge(keys, found))
 
 
-def _refine_all(
-    windows: Windows, rules: Rules, starts: Indices, others: Indices, reach: int, keys: Keys, is_fallback: bool
-) -> None:
-    def refine(first: int) -> None:
-        own = slice(*np.searchsorted(starts, [first - 2 * reach, first + length + 2 * reach]))
-        _refine(windows, *rules[:2], starts[own], others[own], reach, is_fallback, first, keys[first : first + length])
-
-    length = max(_PART, 64 * reach)
-    tasks.on_driver(refine, range(0, len(keys), length))
+def _refined(
+    rules: Rules, reach: int, climbs: bool, starts: Starts, others: Starts, rows: Region, columns: Region
+) -> Improvements:
+    first = int(starts[0]) - 2 * reach
+    keys = np.full(int(starts[-1]) + 2 * reach - first, NO_MATCH)
+    starts, others = starts.astype(int), others.astype(int)
+    _refine(rows, columns, rules.window, rules.exclusion, starts, others, reach, climbs, first, keys)
+    matched = np.flatnonzero(keys != NO_MATCH)
+    return (first + matched).astype(np.int32), keys[matched]
 
 
 @inner
-def _correlation(windows: Windows, m: int, exclusion: int, i: int, j: int) -> float:
-    if not 0 <= j < len(windows.norm) or windows.status[j] != OK or abs(i - j) <= exclusion:
+def _correlation(rows: Region, columns: Region, m: int, exclusion: int, start: int, other: int) -> float:
+    i, j = start - rows.first, other - columns.first
+    if not 0 <= j < len(columns.windows.norm) or columns.windows.status[j] != OK or abs(start - other) <= exclusion:
         return BELOW_ANY_CORRELATION
-    return covariance(windows, i, windows, j, m) / windows.norm[i] / windows.norm[j]
+    return covariance(rows.windows, i, columns.windows, j, m) / rows.windows.norm[i] / columns.windows.norm[j]
 
 
 @inner
 def _refine(
-    windows: Windows,
+    rows: Region,
+    columns: Region,
     m: int,
     exclusion: int,
-    starts: Indices,
-    others: Indices,
+    starts: Starts,
+    others: Starts,
     reach: int,
-    is_fallback: bool,
+    climbs: bool,
     first: int,
     keys: Keys,
 ) -> None:
     """Climb to the best neighbour within `reach` of each of `others`, then follow its diagonal both ways.
 
-    Only the keys of the windows from `first` on are written. A fallback takes `others` as they are, and
-    only where there is no match yet.
+    `keys` are those of the windows from `first` on. Without `climbs`, `others` are taken as they are, and only where
+    there is no match yet.
     """
-    norm = windows.norm
+    ours, theirs = rows.windows, columns.windows
     given_diagonal = best_diagonal = 0
     for k in range(len(starts)):
-        i, j = starts[k], others[k]
-        if i >= len(norm) or windows.status[i] != OK:
-            continue
-        if is_fallback and not (first <= i < first + len(keys) and keys[i - first] == NO_MATCH):
+        start, neighbor = starts[k], others[k]
+        i = start - rows.first
+        if i >= len(ours.norm) or ours.status[i] != OK or (not climbs and keys[start - first] != NO_MATCH):
             continue
         step = (reach + 1) // 2
-        if is_fallback:
+        if not climbs:
             step = 0
-        elif j - i == given_diagonal:  # the same diagonal as before: go on from the last climb
-            j, step = i + best_diagonal, 1 + reach // 32
-        best = _correlation(windows, m, exclusion, i, j)
+        elif neighbor - start == given_diagonal:  # the same diagonal as before: go on from the last climb
+            neighbor, step = start + best_diagonal, 1 + reach // 32
+        best = _correlation(rows, columns, m, exclusion, start, neighbor)
         while step > 0:
-            for other in j - step, j + step:
-                found = _correlation(windows, m, exclusion, i, other)
+            for other in neighbor - step, neighbor + step:
+                found = _correlation(rows, columns, m, exclusion, start, other)
                 if found > best:
-                    best, j = found, other
+                    best, neighbor = found, other
             step = (step + 1) // 2 if step > 1 else 0
-        given_diagonal, best_diagonal = others[k] - i, j - i
+        given_diagonal, best_diagonal, j = others[k] - start, neighbor - start, neighbor - columns.first
         if best <= BELOW_ANY_CORRELATION:
             continue
         for direction in -1, 1:
-            a, b, cov = i, j, best * norm[i] * norm[j]
+            a, b, cov = i, j, best * ours.norm[i] * theirs.norm[j]
             for _ in range(2 * reach):
-                if first <= a < first + len(keys):
-                    grade = min(grade_of(cov / norm[a] / norm[b]) + SEED_PENALTY, WORST_GRADE)
-                    keys[a - first] = min(keys[a - first], key_of(grade, b - a))
+                grade = min(grade_of(cov / ours.norm[a] / theirs.norm[b]) + SEED_PENALTY, WORST_GRADE)
+                at = rows.first + a - first
+                keys[at] = min(keys[at], key_of(grade, best_diagonal))
                 a, b = a + direction, b + direction
-                if min(a, b) < 0 or max(a, b) >= len(norm) or windows.status[a] != OK or windows.status[b] != OK:
+                if not (_is_like(ours, a, i) and _is_like(theirs, b, j)):
                     break
-                growth, other_growth = norm[a] / norm[i], norm[b] / norm[j]
-                if not (1 / _NORM_RATIO < growth < _NORM_RATIO and 1 / _NORM_RATIO < other_growth < _NORM_RATIO):
-                    break
-                later = a if direction > 0 else a + 1  # a step's terms belong to the later of its two windows
-                df, dg = step_terms(windows, later, m)
-                other_df, other_dg = step_terms(windows, later + b - a, m)
+                later = direction < 0  # a step's terms belong to the later of its two windows
+                df, dg = step_terms(ours, a + later, m)
+                other_df, other_dg = step_terms(theirs, b + later, m)
                 cov += direction * (df * other_dg + other_df * dg)
+
+
+@inlined
+def _is_like(windows: Windows, i: int, first: int) -> bool:
+    """Whether a running sum from the first window may go on to this one."""
+    if not 0 <= i < len(windows.norm) or windows.status[i] != OK:
+        return False
+    return windows.norm[first] / _NORM_RATIO < windows.norm[i] < windows.norm[first] * _NORM_RATIO

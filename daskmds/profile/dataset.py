@@ -89,7 +89,8 @@ def matrix_profile(
 def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
     m, dim = job.rules.window, array.dims[0]
     neighbor = neighbors(job.search.keys)
-    status = np.where((job.windows.status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), job.windows.status)
+    status = job.scaled.windows.status
+    status = np.where((status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), status)
 
     def padded(values: Any, fill: float) -> Any:
         return np.pad(values, (0, m - 1), constant_values=fill)
@@ -100,7 +101,7 @@ def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
         {
             "value": variable(dim, array.values, name, units),
             "distance": variable(
-                dim, padded(distances(job.windows, m, neighbor), np.nan), "z-normalised distance to the nearest window"
+                dim, padded(distances(job.scaled, neighbor), np.nan), "z-normalised distance to the nearest window"
             ),
             "neighbor": variable(dim, padded(neighbor, -1), "start of the nearest window, or -1"),
             "status": flags(dim, padded(status, PAST_THE_END), "status of the window", STATUS_MEANINGS),

@@ -1,31 +1,37 @@
 """Each window's distance to its neighbour, from the differences of their samples: exact near 0 too."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds import tasks
 from daskmds.jit import inner, reduction
-from daskmds.profile.windows import Floats, Windows
+from daskmds.profile.neighborhoods import Neighborhoods, Region, Starts
+from daskmds.profile.windows import Floats
 
-_PART = 2**17  # windows
 _LEAST_NORM_RATIO = 0.25  # windows share their sums only with a first one that is not much larger
 _LEAST_UNCANCELLED = 1e-3  # of a sum of squares
 _NORM_ROUNDING = 1e-13
 
 
-def distances(windows: Windows, m: int, neighbor: NDArray[np.int64]) -> Floats:
-    """On the driver, since a neighbour may lie anywhere."""
+def distances(neighborhoods: Neighborhoods, neighbor: NDArray[np.int64]) -> Floats:
     distance = np.full(len(neighbor), np.nan)
-
-    def fill(first: int) -> None:
-        _measure(windows, m, neighbor, first, min(first + _PART, len(neighbor)), np.empty((m // 2, 4)), distance)
-
-    tasks.on_driver(fill, range(0, len(neighbor), _PART))
-    for first in range(0, len(neighbor), _PART):  # mutual neighbours must tie exactly
-        own = np.arange(first, min(first + _PART, len(neighbor)))
-        own = own[(neighbor[own] >= 0) & (neighbor[own] < own) & (neighbor[neighbor[own]] == own)]
-        distance[own] = distance[neighbor[own]]
+    neighborhoods.run(partial(_distances, neighborhoods.rules.window), neighbor, distance.__setitem__)
+    _tie_mutual(neighbor, distance)
     return distance
+
+
+def _distances(m: int, starts: Starts, others: Starts, rows: Region, columns: Region) -> Floats:
+    found = np.empty(len(starts))
+    _measure(rows, columns, m, starts, others, np.empty((m // 2, 4)), found)
+    return found
+
+
+@inner
+def _tie_mutual(neighbor: NDArray[np.int64], distance: Floats) -> None:
+    for i in range(len(neighbor)):
+        if 0 <= neighbor[i] < i and neighbor[neighbor[i]] == i:
+            distance[i] = distance[neighbor[i]]
 
 
 @reduction
@@ -45,43 +51,44 @@ def _sums(x: Floats, x_mean: float, y: Floats, y_mean: float, ratio: float) -> t
 
 
 @inner
-def _measure(
-    windows: Windows, m: int, neighbor: NDArray[np.int64], i: int, stop: int, heads: Floats, out: Floats
-) -> None:
+def _measure(rows: Region, columns: Region, m: int, starts: Starts, others: Starts, heads: Floats, out: Floats) -> None:
     # Successive windows often have successive neighbours. They share most of their samples, whose residuals
     # are summed once. No sample is ever subtracted, so none leaves its rounding behind.
-    x, norm = windows.samples, windows.norm
-    while i < stop:
-        j, count = neighbor[i], 1
-        if j < 0:
-            i += 1
-            continue
-        while count < min(len(heads), stop - i) and neighbor[i + count] == j + count:
-            if min(norm[i + count] / norm[i], norm[j + count] / norm[j]) < _LEAST_NORM_RATIO:
+    x, norm, z, other_norm = rows.windows.samples, rows.windows.norm, columns.windows.samples, columns.windows.norm
+    at = 0
+    while at < len(starts):
+        i, j, count = starts[at] - rows.first, others[at] - columns.first, 1
+        while count < min(len(heads), len(starts) - at):
+            if starts[at + count] != starts[at] + count or others[at + count] != others[at] + count:
+                break
+            if min(norm[i + count] / norm[i], other_norm[j + count] / other_norm[j]) < _LEAST_NORM_RATIO:
                 break
             count += 1
-        x_mean, y_mean, ratio = x[i] + windows.mean_offset[i], x[j] + windows.mean_offset[j], norm[i] / norm[j]
-        r, y, rr, ry = _sums(x[i + count - 1 : i + m], x_mean, x[j + count - 1 : j + m], y_mean, ratio)
+        x_mean, y_mean = x[i] + rows.windows.mean_offset[i], z[j] + columns.windows.mean_offset[j]
+        ratio = norm[i] / other_norm[j]
+        r, y, rr, ry = _sums(x[i + count - 1 : i + m], x_mean, z[j + count - 1 : j + m], y_mean, ratio)
         for k in range(count - 1, -1, -1):
             if k < count - 1:
-                other = x[j + k] - y_mean
+                other = z[j + k] - y_mean
                 residual = (x[i + k] - x_mean) - other * ratio
                 r, y, rr, ry = r + residual, y + other, rr + residual * residual, ry + residual * other
             heads[k, 0], heads[k, 1], heads[k, 2], heads[k, 3] = r, y, rr, ry
         r = y = rr = ry = 0.0
         for k in range(count):
             if k:
-                other = x[j + m + k - 1] - y_mean
+                other = z[j + m + k - 1] - y_mean
                 residual = (x[i + m + k - 1] - x_mean) - other * ratio
                 r, y, rr, ry = r + residual, y + other, rr + residual * residual, ry + residual * other
             residuals, whole = heads[k, 0] + r, heads[k, 2] + rr
-            ratio_change = norm[i + k] / norm[j + k] - ratio
+            ratio_change = norm[i + k] / other_norm[j + k] - ratio
             crossed = heads[k, 3] + ry - residuals * (heads[k, 1] + y) / m
-            squares = whole - residuals * residuals / m - 2 * ratio_change * crossed + (ratio_change * norm[j + k]) ** 2
+            squares = (
+                whole - residuals * residuals / m - 2 * ratio_change * crossed + (ratio_change * other_norm[j + k]) ** 2
+            )
             if k and squares < _LEAST_UNCANCELLED * whole:  # too much has cancelled: start afresh here
                 count = k
                 break
             unit = np.sqrt(max(squares, 0.0)) / norm[i + k]
             # Below this is the rounding of the two norms: exact repeats are at exactly 0.
-            out[i + k] = unit * np.sqrt(m) if unit > _NORM_ROUNDING else 0.0
-        i += count
+            out[at + k] = unit * np.sqrt(m) if unit > _NORM_ROUNDING else 0.0
+        at += count

@@ -20,9 +20,9 @@ _PIECES, _PIECE_COST = 6, 1e9  # in pairs swept
 
 def _rate(job: Job, method: pilot.Method) -> float:
     """Pairs a second on one thread."""
-    rules, length = job.scaled_rules, int(np.sqrt(_PIECE_COST / method.cost))
+    rules, length = job.scaled.rules, int(np.sqrt(_PIECE_COST / method.cost))
     seconds = pairs = 0.0
-    for piece in pilot.pieces(job.windows.samples, rules.window, job.search, _PIECES, length, length):
+    for piece in pilot.pieces(job.scaled.windows.samples, rules.window, job.search, _PIECES, length, length):
         # A real tile starts from the thresholds of the diagonal's tiles.
         rows, columns = (block._replace(keys=compute_tile(block, block, rules, method.height)[0]) for block in piece)
         began = time.perf_counter()

@@ -13,6 +13,7 @@ from daskmds.profile import pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
+from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search
 from daskmds.profile.tiles import run_tiles
@@ -32,8 +33,7 @@ _LEAST_SEEDED_WINDOW = 64
 class Job:
     series: Series
     rules: Rules
-    scaled_rules: Rules  # in the units of `windows`
-    windows: Windows
+    scaled: Neighborhoods  # the windows and the rules, in units that float64 can square
     search: Search
     resumed: bool  # whether the search is the store's own, of this very series
 
@@ -111,18 +111,18 @@ def prepare(
     resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
     search = earlier[1] if earlier and resumed else plan.plan(values, rules.window, earlier)
     search.cut(windows.status == OK, plan.block_length(len(search.keys), rules.window))
-    return Job(series, rules, scaled_rules, windows, search, resumed)
+    return Job(series, rules, Neighborhoods(windows, scaled_rules), search, resumed)
 
 
 def choose_method(job: Job) -> pilot.Method:
     """Seed a long search, choose how its tiles are searched, and size them for that."""
-    search, rules, valid = job.search, job.scaled_rules, job.windows.status == OK
+    search, rules, valid = job.search, job.scaled.rules, job.scaled.windows.status == OK
     method = pilot.SWEEPING
     if search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
-            approximate_matches(job.windows, rules, search.keys, int(unmatched.argmax()))
-        method = pilot.choose(job.windows.samples, rules, search, float(valid.mean()))
+            approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
+        method = pilot.choose(job.scaled.windows.samples, rules, search, float(valid.mean()))
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 
@@ -134,7 +134,7 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         withdraw(writer, "salient", remove=True)
     job.series.history.commit(writer)
     if search.todo.any() and approximate:
-        approximate_matches(job.windows, job.scaled_rules, search.keys)
+        approximate_matches(job.scaled, search.keys)
     elif search.todo.any():
         method = choose_method(job)
     pairs, left = search.pairs(), search.left()
@@ -154,4 +154,4 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         progress_bar("profile", left, progress) as advance,
         Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
     ):
-        run_tiles(job.windows.samples, job.scaled_rules, search, method.height, merged)
+        run_tiles(job.scaled.windows.samples, job.scaled.rules, search, method.height, merged)

@@ -43,6 +43,13 @@ def min_correlation_of(key: int, nearest: int) -> float:
 
 def neighbors(keys: Keys) -> NDArray[np.int64]:
     """Each window's neighbour, or -1."""
-    offset_bits = keys & _OFFSET
-    offset = np.where(offset_bits & 1, -((offset_bits + 1) >> 1), offset_bits >> 1)
-    return np.where(keys == NO_MATCH, -1, np.arange(len(keys)) + offset)
+    found = np.empty(len(keys), np.int64)
+    _find_neighbors(np.require(keys, requirements="W"), found)
+    return found
+
+
+@inner
+def _find_neighbors(keys: Keys, found: NDArray[np.int64]) -> None:
+    for i in range(len(keys)):
+        bits = keys[i] & _OFFSET
+        found[i] = -1 if keys[i] == NO_MATCH else i - (bits + 1) // 2 if bits & 1 else i + bits // 2

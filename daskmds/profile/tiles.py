@@ -37,26 +37,31 @@ def _tile(rules: Rules, height: int, known: list[tuple[int, Keys]], *samples: Fl
     return improvements
 
 
+def merge(keys: Keys, improvements: Improvements) -> None:
+    windows, better = improvements
+    keys[windows] = np.minimum(keys[windows], better)
+
+
 def run_tiles(
     values: Floats, rules: Rules, search: Search, height: int, merged: Callable[[int, int], None], brief: bool = False
 ) -> None:
     """Finish the search, calling `merged(i, j)` after each tile."""
     blocks = overlapping_blocks(values, search.edges, rules.window)
     edges = search.edges.tolist()
+    samples = [Delayed(key, {key: chunk}) for key, chunk in blocks.dask.items()]
+    samples = samples if brief or not search.todo.any() else tasks.persist(samples)
 
     def tile(i: int, j: int) -> tuple[tuple[int, int], Delayed]:
         sides = sorted({i, j})
         # Views again: on threads, a tile starts from whatever has been merged by then.
         known = [(edges[k], search.keys[edges[k] : edges[k + 1]]) for k in sides]
-        keys = [(blocks.name, k) for k in sides]
-        inputs = [Delayed(key, {key: blocks.dask[key]}) for key in keys]
-        return (i, j), dask.delayed(partial(_tile, rules, height, known), pure=False)(*inputs)
+        return (i, j), dask.delayed(partial(_tile, rules, height, known), pure=False)(*(samples[k] for k in sides))
 
-    def merge(at: tuple[int, int], improvements: list[Improvements]) -> None:
-        for windows, keys in improvements:
-            search.keys[windows] = np.minimum(search.keys[windows], keys)
+    def ended(at: tuple[int, int], sides: list[Improvements]) -> None:
+        for improvements in sides:
+            merge(search.keys, improvements)
         search.todo[at] = False
         merged(*at)
 
     for offsets in range(1), range(1, len(search.todo)):
-        tasks.run((tile(*at) for at in search.tiles(offsets)), merge, brief)
+        tasks.run((tile(*at) for at in search.tiles(offsets)), ended, brief)

@@ -27,6 +27,10 @@ class Windows(NamedTuple):
     norm: Floats
     status: NDArray[np.int8]
 
+    def between(self, start: int, stop: int) -> "Windows":
+        samples, own = self.samples[start : stop + len(self.samples) - len(self.norm)], slice(start, stop)
+        return Windows(samples, self.mean_offset[own], self.norm[own], self.status[own])
+
 
 def rescaled(values: Floats) -> tuple[Floats, float]:
     """Bring extreme units near 1 by a power of two, which is exact. Return the series and the factor."""

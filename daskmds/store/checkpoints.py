@@ -26,9 +26,7 @@ class Checkpoints:
         self.pace.add(work)
         self.unsaved += work
         done = 1 - max(0.0, self.work - self.pace.done) / (self.work + self.earlier)
-        self.writer.claim.progress = {"done": round(done, 4)}
-        if (seconds := self.pace.seconds_left()) is not None:
-            self.writer.claim.progress["seconds_left"] = round(seconds, 1)
+        self.writer.claim.progress = {"done": round(done, 4), "seconds_left": round(self.pace.seconds_left(), 1)}
         waited = time.monotonic() - self.saved_at
         if waited > _LONGEST_PAUSE or (self.unsaved > self.work / 16 and waited > 30 * self.cost):
             self.save()
