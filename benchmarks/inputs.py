@@ -31,6 +31,23 @@ def cases(n):
         yield "seismic", dm.read_series(DATA / "other/seismic_kw1.txt.gz").values[:n], 200
 
 
+def corners(n):
+    """Where ties abound, or running sums keep restarting."""
+    k, noise = np.arange(n), np.random.default_rng(8).normal(size=n)
+    yield "a ramp", 0.1 * k, 300
+    yield "a ramp with noise of 0.001 steps", k + 1e-3 * noise, 300
+    yield "a sawtooth", k % 1000.0, 300
+    yield "a sawtooth with noise of 0.01 steps", k % 1000 + 0.01 * noise, 300
+    if DATA.is_dir():
+        house = dm.read_series(DATA / "power/refit_house2", "Aggregate").values[:n]
+        yield from (("REFIT aggregate", house, m) for m in (4, 10, 20, 31))
+        yield from (("fridge at 5 s", real_fridge("5s")[:n], m) for m in (4, 31))
+
+
+def real_fridge(every):
+    return dm.read_series(DATA / "power/fridge", 1, every=every, max_gap="1D").values
+
+
 def long_fridge(n):
     """The simulated fridge every 15 s."""
     power = simulate.fridge_year(-(-n // 5760)).values.repeat(4)[:n]

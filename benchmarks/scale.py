@@ -1,4 +1,4 @@
-"""A year at 1 Hz: its first minute measured, and the whole job on many cores simulated."""
+"""A year at 1 Hz: the whole job measured, and simulated on many cores."""
 
 import heapq
 import json
@@ -7,12 +7,13 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from common import Table, process, timed
+from common import Table, command, machine, process, timed
 
 import daskmds as dm
 from daskmds import simulate
@@ -41,53 +42,52 @@ def parsing(folder):
     print(timed(lambda: list(ThreadPoolExecutor(2).map(parse, Path(folder).glob("*.csv"))))[0])
 
 
-def first_tiles(folder):
-    """Run the real job, but on a sample of its tiles, and print when they began and what they took."""
+def whole_job(folder):
+    """Run `daskmds map` on the files, and print when its stages began and ended."""
     import psutil
 
-    from daskmds.profile import plan, tiles
-    from daskmds.store.checkpoints import Checkpoints
+    from daskmds.cli import main
+    from daskmds.profile import dataset, job
 
-    facts, tile, listed, save = (
-        {"seconds": [], "gains": [], "saves": []},
-        tiles._tile,
-        plan.Search.tiles,
-        Checkpoints.save,
-    )
+    born, stages = psutil.Process().create_time(), {}
 
-    def some(search, offsets):
-        found = list(listed(search, offsets))
-        if search.edges[-1] < 10**7:  # the coarse search
-            return found
-        facts.setdefault("first", time.time() - psutil.Process().create_time())
-        facts["blocks"], facts["block"] = len(search.todo), int(search.edges[1])
-        return found[:: len(found) // (2 if offsets.start == 0 else 14) + 1]
+    def watch(module, name):
+        def call(*args, **options):
+            began, result = time.time() - born, plain(*args, **options)
+            stages[name] = began, time.time() - born
+            return result
 
-    def measured(*args):
-        seconds, gains = timed(lambda: tile(*args))
-        if "first" in facts and len(gains) == 2:
-            facts["seconds"].append(seconds)
-            facts["gains"].append(sum(len(windows) for windows, _ in gains))
-        facts["last"] = time.time()
-        return gains
+        plain = getattr(module, name)
+        setattr(module, name, call)
 
-    plan.Search.tiles, tiles._tile = some, measured
-    Checkpoints.save = lambda self: facts["saves"].append(timed(lambda: save(self))[0])
-    dm.matrix_profile(dm.read_series(f"{folder}/*.csv"), WINDOW, f"{folder}/s.zarr")
-    print(json.dumps(facts | {"end": time.time() - facts["last"]}))
+    for module, name in (dataset, "prepare"), (job, "choose_method"), (job, "run_tiles"), (dataset, "publish"):
+        watch(module, name)
+    words = f"map {folder}/*.csv --window {WINDOW} --store {folder}/s.zarr"
+    with redirect_stdout(sys.stderr), suppress(SystemExit):
+        main(words.split())
+    print(json.dumps(stages))
 
 
-def tile_memory(block):
+def some_tiles(folder):
+    """Time a few tiles of the size that a cluster would get, from their seeds alone."""
     import tracemalloc
 
-    from daskmds.profile.kernel import Block, compute_tile
+    from daskmds import tasks
+    from daskmds.history.source import as_series
+    from daskmds.profile import job, kernel, pilot
 
-    samples = np.random.default_rng(0).normal(size=block + WINDOW - 1)
+    tasks.thread_count = lambda: 64
+    work = job.prepare(as_series(None, dm.read_series(f"{folder}/*.csv"), False, False), WINDOW)
+    height, search = job.choose_method(work).height, work.search
+    facts = {"blocks": len(search.todo), "block": int(search.edges[1]), "seconds": [], "gains": []}
+    search.todo = np.triu(search.todo, 1)
+    for tile in pilot.pieces(work.scaled.windows.samples, WINDOW, search, 8, facts["block"], facts["block"]):
+        seconds, found = timed(lambda tile=tile: kernel.compute_tile(*tile, work.rules, height))
+        facts["seconds"].append(seconds)
+        facts["gains"].append(sum(int((keys < block.keys).sum()) for keys, block in zip(found, tile, strict=True)))
     tracemalloc.start()
-    compute_tile(*(Block(first, samples.copy(), np.zeros(block, np.int64)) for first in (0, 2 * block)), WINDOW, 0, 0.0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    kernel.compute_tile(*tile, work.rules, height)
+    print(json.dumps(facts | {"memory": tracemalloc.get_traced_memory()[1]}))
 
 
 def dispatch_cost(block, gains):
@@ -104,59 +104,65 @@ def dispatch_cost(block, gains):
 
         tiles.compute_tile = compute
 
-    search = plan.Search(np.full(20 * block, 2**62), np.arange(21) * block, np.triu(np.ones((20, 20), bool)))
-    values = np.random.default_rng(0).normal(size=20 * block + WINDOW - 1)
+    search = plan.Search(np.full(10 * block, 2**62), np.arange(11) * block, np.triu(np.ones((10, 10), bool)))
+    values = np.random.default_rng(0).normal(size=10 * block + WINDOW - 1)
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         client.run(stub)
-        return timed(lambda: tiles.run_tiles(values, tiles.Rules(WINDOW, 0, 0.0), search, lambda i, j: None))[0] / 210
+        return timed(lambda: tiles.run_tiles(values, tiles.Rules(WINDOW, 0, 0.0), search, 0, lambda i, j: None))[0] / 55
 
 
-def simulated(cores, facts, cost):
+def simulated(cores, facts, cost, serial):
     """Seconds for the job, and their share that a perfect split of the tiles would take."""
     rng, blocks = np.random.default_rng(0), facts["blocks"]
     waves = rng.choice(facts["seconds"], blocks) / 2, rng.choice(facts["seconds"], blocks * (blocks - 1) // 2)
-    clock = facts["first"]
+    clock = serial
     for wave in waves:
         free, sent = [clock] * cores, clock
         for seconds in wave:
             sent += cost
             heapq.heappush(free, max(heapq.heappop(free), sent) + seconds)
         clock = max(free)
-    clock += facts["end"] + max(facts["saves"]) * max(16, clock / 90)
     return clock, sum(map(np.sum, waves)) / cores / clock
 
 
 def year():
-    table = Table("Measured", "")
+    from speed_profile import pairs, scamp_rate, warm_up
+
+    warm_up()
+    table, rate = Table("Measured", ""), scamp_rate()
     with tempfile.TemporaryDirectory() as folder:
         write_year(folder)
         os.sync()
         runs = {
-            step: min((float((run := process(__file__, step, folder))[2]), run[1]) for _ in range(3))
+            step: min((float((run := process(__file__, step, folder))[2]), run[1]) for _ in range(2))
             for step in ("reading", "parsing")
         }
-        _, memory, printed = process(__file__, "first_tiles", folder)
-    facts = json.loads(printed)
+        seconds, memory, printed = process(__file__, "whole_job", folder)
+        page, page_memory, _ = command("report", f"{folder}/s.zarr", "--out", f"{folder}/page.html")
+        seconds, memory = seconds + page, max(memory, page_memory)
+        stages, facts = json.loads(printed), json.loads(process(__file__, "some_tiles", folder)[2])
     cost = dispatch_cost(facts["block"], np.mean(facts["gains"]))
-    table.row("365 CSV files to the grid", "{:.1f} s, {:.1f} GB".format(*runs["reading"]))
+    (first_tile, last_tile), profile = stages["run_tiles"], stages["publish"][1] - stages["prepare"][0]
+    table.row("`daskmds map` and `report`, from 365 CSV files to the page", f"{seconds:.0f} s, {memory:.1f} GB")
+    ratio = pairs(365 * DAY, WINDOW) / profile / rate
+    table.row("Of that, the stored profile", f"{profile:.0f} s, {ratio:,.0f} times pyscamp's rate")
+    table.row("Start-up, reading and window statistics", f"{stages['choose_method'][0]:.0f} s")
+    table.row("Seeds and pilot", f"{np.ptp(stages['choose_method']):.0f} s")
+    table.row("Tiles, with their checkpoints", f"{last_tile - first_tile:.0f} s")
+    table.row("Distances, and storing the profile", f"{stages['publish'][1] - last_tile:.0f} s")
+    table.row("Selection, map and page", f"{seconds - stages['publish'][1]:.0f} s")
+    table.row("Reading alone", "{:.1f} s, {:.1f} GB".format(*runs["reading"]))
     table.row("Arrow's parser alone", f"{runs['parsing'][0]:.1f} s")
-    table.row("From the start to the first tile", f"{facts['first']:.0f} s")
-    table.row("From the last tile to the stored result", f"{facts['end']:.0f} s")
-    table.row("Driver's peak memory, with two threads' tiles", f"{memory:.1f} GB")
-    table.row("A thread's memory", f"{tile_memory(facts['block']) / 1e6:.0f} MB")
-    table.row(
-        "A tile, of {:,}".format(facts["blocks"] * (facts["blocks"] + 1) // 2), f"{np.mean(facts['seconds']):.1f} s"
-    )
-    sent = 2 * 8 * (2 * facts["block"] + WINDOW) + 12 * np.mean(facts["gains"])
-    table.row("Moving it through the scheduler", f"{sent / 1e6:.0f} MB, {cost * 1000:.0f} ms")
-    table.row("A checkpoint", f"{max(facts['saves']):.1f} s")
+    tiles = facts["blocks"] * (facts["blocks"] + 1) // 2
+    table.row(f"A cluster's tile, of {tiles}", f"{np.mean(facts['seconds']):.1f} s, {facts['memory'] / 1e6:.0f} MB")
+    table.row("Moving it through the scheduler", f"{cost * 1000:.0f} ms")
     for cores in 64, 1000:
-        seconds, efficiency = simulated(cores, facts, cost)
-        table.row(f"**Simulated** on {cores:,} cores", f"{seconds / 60:.1f} min, {efficiency:.0%} efficient")
-    table.publish("performance.md", "year")
+        total, efficiency = simulated(cores, facts, cost, first_tile + stages["publish"][1] - last_tile)
+        table.row(f"The profile, **simulated** on {cores:,} cores", f"{total:.0f} s, {efficiency:.0%} efficient")
+    table.publish("performance.md", "year", machine("pyscamp"))
 
 
 SECTIONS = (year,)
 
 if __name__ == "__main__":
-    {"reading": reading, "parsing": parsing, "first_tiles": first_tiles}[sys.argv[1]](sys.argv[2])
+    {step.__name__: step for step in (reading, parsing, whole_job, some_tiles)}[sys.argv[1]](sys.argv[2])

@@ -10,10 +10,9 @@ import quickmp
 import selection
 import stumpy
 from common import DATA, Table, machine, process, timed
-from numba import njit
+from distributed import Client
 
 import daskmds as dm
-from daskmds.profile import vectors
 
 N, LONG, WINDOW = 300_000, 1_800_000, 1325
 PEER_N = 50_000  # for the slowest peers, whose rate does not depend on the length
@@ -45,57 +44,54 @@ def shortfalls(series, m, *neighbors):
     return found.max(0) - found
 
 
-@njit
-def _spin(values, steps):
-    sums, factors = vectors.load_patch(values, 0), vectors.patch_columns(values, 0)
-    for _ in range(steps):
-        sums = vectors.fma(sums, factors, factors)
-    vectors.store(values, 0, sums)
-
-
-def peak():
-    """The pairs a second of two cores that did nothing but a pair's two multiply-adds."""
-    values = np.full(vectors.SPAN, 0.5, np.float32)
-    return vectors.SPAN * 2 * 10**7 / timed(lambda: _spin(values, 2 * 10**7), 5)[0]
+def scamp_rate():
+    """Pairs a second. It hardly depends on the input."""
+    series = np.random.default_rng(0).normal(size=200_000).cumsum()
+    return pairs(len(series), WINDOW) / timed(lambda: scamp(series, WINDOW))[0]
 
 
 def warm_up():
-    dm.matrix_profile(inputs.long_fridge(5000), 200, approximate=True)
+    dm.matrix_profile(inputs.long_fridge(120_000), 200)
+    dm.matrix_profile(inputs.long_fridge(5000), 4)
     dm.matrix_profile(np.arange(20_000) + np.random.default_rng(0).normal(0, 0.1, 20_000), 300)
 
 
 def exact():
     warm_up()
-    table = Table("Input", "m", "daskmds", "pyscamp", "Ratio", "FMA peak", "Our error", "Its error")
-    ratios, most = [], peak()
+    table = Table("Input", "m", "daskmds", "pyscamp", "Ratio", "Our error", "Its error")
+    ratios = {}
     for name, series, m in inputs.cases(N):
         ours, profile = timed(lambda series=series, m=m: dm.matrix_profile(series, m))
         theirs, neighbor = timed(lambda series=series, m=m: scamp(series, m))
         errors = (f"{error:.0e}" for error in shortfalls(series, m, profile["neighbor"].values, neighbor).max(1))
-        share = f"{pairs(N, m) / ours / most:.0%}" if pairs(N, m) / ours < most * 0.67 else "skips pairs"
-        table.row(name, f"{m:,}", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", share, *errors)
-        ratios.append(theirs / ours)
-    mean = np.exp(np.log(ratios).mean())
-    table.publish("performance.md", "exact", f"Geometric mean: **{mean:.1f}**.", machine("pyscamp"))
+        table.row(name, f"{m:,}", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", *errors)
+        ratios[name, m] = theirs / ours
+    mean = np.exp(np.mean([np.log(ratio) for (name, _), ratio in ratios.items() if "dishwasher" not in name]))
+    note = f"Geometric mean, without the mostly flat dishwasher: **{mean:.1f}**."
+    table.publish("performance.md", "exact", note, machine("pyscamp"))
+
+
+def corners():
+    warm_up()
+    table, rate = Table("Input", "m", "daskmds", "Against pyscamp"), scamp_rate()
+    for name, series, m in inputs.corners(N):
+        seconds = timed(lambda series=series, m=m: dm.matrix_profile(series, m))[0]
+        table.row(name, m, f"{seconds:.2f} s", f"{pairs(N, m) / seconds / rate:.1f}")
+    table.publish("performance.md", "corners", "pyscamp's rate is taken on a random walk of 200,000 samples.")
 
 
 def peers():
     warm_up()
     stumpy.stump(inputs.long_fridge(500), 20)
-    table = Table("Input", "m", "daskmds", "with AVX2 only", "two worker processes", "pyscamp", "quickmp", "STUMPY")
+    table = Table("Input", "m", "daskmds", "with AVX2 only", "pyscamp", "quickmp", "STUMPY")
     chosen = [
         case
         for case in inputs.cases(N)
         if case[2] in (40, 178) or case[::2] == ("random walk", 300) or "fridge" in case[0]
     ]
-    from distributed import Client
-
     for name, series, m in chosen:
         series, short = np.array(series), np.array(series[:PEER_N])
         rates = [pairs(N, m) / timed(lambda series=series, m=m: dm.matrix_profile(series, m))[0], _narrow(series, m)]
-        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
-            dm.matrix_profile(series[:120_000], m)
-            rates.append(pairs(N, m) / timed(lambda series=series, m=m: dm.matrix_profile(series, m))[0])
         for call in scamp, _quick, stumpy.stump:
             rates.append(pairs(PEER_N, m) / timed(lambda call=call, short=short, m=m: call(short, m))[0])
         table.row(name, f"{m:,}", *(f"{rate / 1e9:.2f}" for rate in rates))
@@ -127,13 +123,23 @@ print(time.perf_counter() - began)
 def long():
     warm_up()
     table = Table(
-        "Input", "Exact", "Against pyscamp", "Selection and map", "Approximate", "Its error", "scrump's error"
+        "Input",
+        "Exact",
+        "Against pyscamp",
+        "On two worker processes",
+        "Selection and map",
+        "Approximate",
+        "Its error",
+        "scrump's error",
     )
     rng = np.random.default_rng(0)
     stumpy.scrump(rng.normal(size=2000), 20, percentage=0.1).update()
-    rate = pairs(200_000, WINDOW) / timed(lambda: scamp(rng.normal(size=200_000).cumsum(), WINDOW))[0]
+    rate = scamp_rate()
     for name, series in ("simulated fridge", inputs.long_fridge(LONG)), ("random walk", rng.normal(size=LONG).cumsum()):
-        seconds, profile = timed(lambda series=series: dm.matrix_profile(series, WINDOW))
+        seconds, profile = timed(lambda series=series: dm.matrix_profile(series, WINDOW), 3)
+        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+            warm_up()
+            on_workers = timed(lambda series=series: dm.matrix_profile(series, WINDOW), 3)[0]
         selecting = timed(lambda profile=profile: dm.embed(dm.select_salient(profile)))[0]
         quick, rough = timed(lambda series=series: dm.matrix_profile(series, WINDOW, approximate=True))
         scrump, began = stumpy.scrump(series, WINDOW, percentage=1e-4), time.perf_counter()
@@ -142,12 +148,22 @@ def long():
         best = profile["distance"].values[: len(scrump.P_)]
         errors = (f"{np.median(found[: len(best)] / best) - 1:.1%}" for found in (rough["distance"].values, scrump.P_))
         ratio, faster = pairs(LONG, WINDOW) / seconds / rate, f"{quick:.2f} s, {seconds / quick:.0f} times as fast"
-        table.row(name, f"{seconds:.1f} s", f"{ratio:.1f}", f"{selecting:.1f} s", faster, *errors)
-    notes = ["pyscamp's rate is taken on 200,000 samples. Errors are the median excess of a distance, at equal time."]
+        table.row(
+            name, f"{seconds:.1f} s", f"{ratio:.0f}", f"{on_workers:.1f} s", f"{selecting:.1f} s", faster, *errors
+        )
+    notes = [
+        f"The best of three runs. pyscamp's rate, {rate / 1e9:.2f} × 10⁹ pairs a second, is taken on 200,000 samples."
+    ]
+    notes.append("Errors are the median excess of a distance, at equal time.")
     longer = dm.matrix_profile(inputs.long_fridge(10 * LONG), WINDOW, approximate=True)
     seconds = timed(lambda: dm.embed(dm.select_salient(longer)))[0]
     notes.append(f"Selection and map of a fridge ten times as long, from its approximate profile: {seconds:.1f} s.")
     if DATA.is_dir():
+        real = inputs.real_fridge("1s")
+        seconds = timed(lambda: dm.matrix_profile(real, 21_600))[0]
+        ratio = pairs(len(real), 21_600) / seconds / rate
+        notes.append(f"The real fridge on a 1 s grid, {len(real) / 1e6:.1f} million samples with m = 21,600:")
+        notes.append(f"{seconds:.1f} s, {ratio:.0f} times pyscamp's rate.")
 
         def both(series, m):
             return [dm.salient_map(series, m, approximate=rough) for rough in (False, True)]
@@ -158,7 +174,7 @@ def long():
                 *scores
             )
         )
-    table.publish("performance.md", "long", *notes)
+    table.publish("performance.md", "long", *notes, machine("pyscamp"))
 
 
 def small():
@@ -168,6 +184,9 @@ def small():
         first, *later = (process("-c", job, NUMBA_CACHE_DIR=cache)[0] for _ in range(4))
     with tempfile.TemporaryDirectory() as cache:
         demo = process("-m", "daskmds", "demo", "--out", f"{cache}/demo", NUMBA_CACHE_DIR=cache)[0]
+    with tempfile.TemporaryDirectory() as cache:
+        job = "import daskmds as dm, numpy as np; dm.matrix_profile(np.random.randn(300_000).cumsum(), 1000)"
+        bound = process("-c", job, NUMBA_CACHE_DIR=cache)[0]
     imports = min(process("-c", "import xarray, dask.array, numba, zarr")[0] for _ in range(3))
     table.row(
         "a process that maps 5,000 samples",
@@ -175,6 +194,7 @@ def small():
         f"importing xarray, dask.array, numba, zarr: {imports:.2f} s",
     )
     table.row("the same, the first time ever", f"{first:.1f} s", "")
+    table.row("a profile of 300,000 samples by the core bound, the first time ever", f"{bound:.1f} s", "")
     table.row("`daskmds demo`, the first time ever", f"{demo:.1f} s", "")
     table.row("`daskmds --help`", f"{min(process('-m', 'daskmds', '--help')[0] for _ in range(3)):.2f} s", "")
     ours, theirs = (timed(lambda call=call: call(series, 50), 30)[0] for call in (dm.matrix_profile, stumpy.stump))
@@ -182,4 +202,4 @@ def small():
     table.publish("performance.md", "small")
 
 
-SECTIONS = exact, peers, long, small
+SECTIONS = exact, corners, peers, long, small

@@ -12,6 +12,8 @@ def _compile(function: F, **options: Any) -> F:
     # Serial and nogil: Dask supplies the threads, and parallel=True under them aborts or hangs.
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(**options)(function)
+    if options.get("no_cpython_wrapper"):  # its callers' cache holds it
+        return cast(F, compiled)
     try:
         compiled.enable_caching()
     except RuntimeError:  # a read-only install without a home: compile in every process
@@ -24,9 +26,14 @@ def inner(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
+def callee(function: F) -> F:
+    """Compile as `inner`, but sooner, for compiled callers only: a call from Python would crash."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+
+
 def inlined(function: F) -> F:
-    """Compile as `inner`, always into the caller, so that vectors stay in registers."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """Compile as `callee`, always into the caller, so that vectors stay in registers."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 def reduction(function: F) -> F:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from daskmds.jit import inlined, inner
+from daskmds.jit import callee, inlined, inner
 from daskmds.profile.kernel import SWEEP, Rules
 from daskmds.profile.matches import (
     BELOW_ANY_CORRELATION,
@@ -62,7 +62,7 @@ def _refined(
     return (first + matched).astype(np.int32), keys[matched]
 
 
-@inner
+@callee
 def _correlation(rows: Region, columns: Region, m: int, exclusion: int, start: int, other: int) -> float:
     i, j = start - rows.first, other - columns.first
     if not 0 <= j < len(columns.windows.norm) or columns.windows.status[j] != OK or abs(start - other) <= exclusion:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import inlined, inner
+from daskmds.jit import callee, inlined, inner
 from daskmds.profile import fft
 from daskmds.profile import vectors as v
 from daskmds.profile.replay import Side, Sums, replay
@@ -23,10 +23,11 @@ from daskmds.profile.windows import Floats
 
 _STRIDE = 32  # steps that are summed from 0, and tested together
 BATCH = 16  # cores that visit a stretch of columns together, while it is in the cache
+_LEAST_CHEAP_SIZE = 1024
 
 # Costs, in pairs swept. They affect speed only.
 _PER_TRANSFORMED, _PER_FOLLOWED, _PER_FOLLOW = 8.0, 42.0, 1000.0
-_PER_REPLAYED, _PER_DIRECT_TERM = 50.0, 3.0
+_PER_REPLAYED, _PER_DIRECT_TERM, _PER_ROW_SAMPLE = 50.0, 3.0, 60.0
 GIVE_UP = 2.0  # times the sweep's cost
 _MOST_BLAME = 3.0  # for one visit, so that one bad core condemns no stretch, nor one bad stretch a core
 
@@ -77,9 +78,20 @@ class _Transforms(NamedTuple):
     inputs: Reals
 
 
-def transform_size(m: int, height: int) -> int:
-    """About the cheapest for each correlation that it gives."""
-    return max(fft.SHORTEST, 2 ** int(np.ceil(np.log2(3 * (m - height + 1)))), 1024 * (m > 60))
+class Cut(NamedTuple):
+    """Of the column cores, into stretches of one transform each."""
+
+    size: int  # of a transform
+    cores: int  # in a stretch
+    stretches: int
+
+    @classmethod
+    def of(cls, columns: int, m: int, height: int) -> "Cut":
+        length, cores = m - height + 1, -(-(columns + height - 1) // LANES) * LANES
+        cheapest = max(3 * length, _LEAST_CHEAP_SIZE)  # for each correlation that it gives
+        size = max(fft.SHORTEST, 2 ** int(np.ceil(np.log2(min(cheapest, cores + length - 1)))))
+        each = min((size - length + 1) // LANES * LANES, cores)
+        return cls(size, each, -(-cores // each))
 
 
 def transform_error(size: int) -> float:
@@ -87,20 +99,16 @@ def transform_error(size: int) -> float:
     return 2.0**-24 * (20 * np.log2(size) + 10)
 
 
-def _cores_per_transform(m: int, height: int) -> int:
-    return (transform_size(m, height) - m + height) // LANES * LANES
-
-
-def transform_cost(m: int, height: int) -> float:
-    """For each pair, in pairs swept."""
-    size = transform_size(m, height)
-    return _PER_TRANSFORMED * max(1, np.log2(size) - 12) ** 0.4 * size / _cores_per_transform(m, height) / height
+def transform_cost(columns: int, m: int, height: int) -> float:
+    """For each pair, in pairs swept. A row core takes its own transform too, and long ones outgrow the caches."""
+    size, _, stretches = Cut.of(columns, m, height)
+    each = _PER_TRANSFORMED * max(1, np.log2(size) - 12) ** 0.4 * size
+    return ((stretches + 1.5) * each + _PER_ROW_SAMPLE * m) / columns / height
 
 
 def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: int) -> Outcome:
     """Improve both sides' keys. `height` windows share a core, from 2 to m / 2."""
-    size, hop = transform_size(m, height), _cores_per_transform(m, height)
-    cores, stretches = -(-len(rows.keys) // height), -(-(len(columns.keys) + height - 1) // hop)
+    (size, hop, stretches), cores = Cut.of(len(columns.keys), m, height), -(-len(rows.keys) // height)
     batch, table = min(BATCH, cores + cores % 2), fft.tables(size)
     down, across = Stretches.of(batch, 1, height, m), Stretches.of(stretches, hop, height, m)
     work = _Work(
@@ -126,7 +134,6 @@ def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: i
     spectra = v.aligned(batch // 2 + stretches, 2 * size, np.float32)
     transforms = _Transforms(table, spectra[: batch // 2], spectra[batch // 2 :], v.aligned(2, size, np.float32))
     core_blame, stretch_blame, scratch = np.zeros(cores), np.zeros(stretches), Scratch.of(across.room)
-    _prepare_columns(work, transforms, scratch)
     _search(work, transforms, scratch, core_blame, stretch_blame)
     columns_done = np.ones(len(columns.keys), bool)
     for k in np.flatnonzero(stretch_blame > _LIMITS.patience):
@@ -135,7 +142,7 @@ def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: i
     return Outcome(rows_done, columns_done, *work.totals)
 
 
-@inner
+@callee
 def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> None:
     across, real, size = work.across, transforms.inputs[0], transforms.inputs.shape[1]
     for k in range(len(across.unit)):
@@ -152,7 +159,7 @@ def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> 
         real[i] = 0.0
 
 
-@inner
+@callee
 def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first: int) -> None:
     height = work.down.height
     for k in range(len(work.heads)):
@@ -173,6 +180,7 @@ def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first:
 @inner
 def _search(work: _Work, transforms: _Transforms, scratch: Scratch, core_blame: Floats, stretch_blame: Floats) -> None:
     down, across, batch, hop = work.down, work.across, len(work.heads), work.across.cores
+    _prepare_columns(work, transforms, scratch)
     budget = work.limits.allowance
     for first in range(0, len(core_blame), batch):
         if budget < 0:
@@ -208,7 +216,7 @@ def _search(work: _Work, transforms: _Transforms, scratch: Scratch, core_blame: 
                 work.totals[2] += cost
 
 
-@inner
+@callee
 def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int) -> tuple[float, int]:
     """Search core k of the batch against some registers of a stretch. Return the cost and the keys improved."""
     a, b, z = work.down, work.across, work.z[k % 2 * LANES :]
@@ -284,7 +292,7 @@ def _margins(a: Stretches, i: int, b: Stretches, j: int, cov: Any, steps: int) -
     return increment, margin
 
 
-@inner
+@callee
 def _replay(work: _Work, k: int, core: int, stretch: int, column: int, lane: int, step: int) -> tuple[float, int]:
     rows, columns, first, first_core = work.rows, work.columns, core - work.down.height + 1, stretch * work.across.cores
     shift, steps = first_core + column + lane - core, min(_STRIDE, work.down.height - step)

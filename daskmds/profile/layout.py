@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import inner
+from daskmds.jit import callee, inner
 from daskmds.profile.replay import Side
 from daskmds.profile.vectors import SPAN, Reals
 from daskmds.profile.windows import Mask
@@ -68,7 +68,7 @@ def lay_out(side: Side, edges: NDArray[np.int64], m: int, dtype: Any) -> Layout:
     return layout
 
 
-@inner
+@callee
 def _squared_error(df: float, dg: float, norm: float, stride: int) -> float:
     """One step's share of the squared error bound, in roundings, by Cauchy-Schwarz over the diagonal.
 
@@ -127,7 +127,7 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
     slide_minimum(scaled.threshold, scaled.min_threshold, 0, len(scaled.threshold) - stride, stride)
 
 
-@inner
+@callee
 def set_thresholds(layout: Layout, at: int, start: int, stop: int) -> None:
     """Copy those of some windows of one run from the side. Window `start` lies at `at`."""
     known, norm, threshold = (
@@ -139,13 +139,13 @@ def set_thresholds(layout: Layout, at: int, start: int, stop: int) -> None:
         threshold[i] = _threshold_of(known[i], norm[i], layout.rounding)
 
 
-@inner
+@callee
 def _threshold_of(min_correlation: float, norm: float, rounding: float) -> float:
     # Lowered for the test's own rounding. Products of minima bound nothing when a factor is negative.
     return (min_correlation - _TEST_ROUNDINGS * rounding) * norm if min_correlation > _LEAST_POSITIVE else -np.inf
 
 
-@inner
+@callee
 def slide_minimum(values: Reals, low: Reals, start: int, stop: int, stride: int) -> None:
     """Set low[i] to min(values[i : i + stride]) for i from start to stop."""
     for edge in range(start, stop, stride):

@@ -1,18 +1,20 @@
 """Choose the cores' height, or the sweep, by searching a few small pieces of the tiles that are left."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from daskmds.profile import cores
 from daskmds.profile.kernel import SWEEP, Rules, sides
-from daskmds.profile.plan import Search
+from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
 
 _TALLEST, _FIRST_TRIED, _SHORTEST = 3, 8, 64  # the window, divided by these
 _LEAST_HEIGHT = 4
 _GROWTH = 2.2  # the pairs followed grow about as this power of the height
+_HOPED_COST = 0.05  # which sizes the tiles until the cost is known
 _ROUNDS, _SETTLED = 3, 1.4
 _SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
 _FEWEST_PIECES, _MOST_PIECES = 3, 64
@@ -46,8 +48,10 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     m, height = rules.window, rules.window // _FIRST_TRIED
     if height < _LEAST_HEIGHT:
         return SWEEPING
-    rows, columns = cores.BATCH * height, cores.transform_size(m, height)
-    affordable = _SHARE * search.left() * cores.transform_cost(m, height)
+    width = block_length(len(search.keys), m, _HOPED_COST)
+    transforms = partial(cores.transform_cost, width, m)
+    rows, columns = cores.BATCH * height, cores.Cut.of(width, m, height).size
+    affordable = _SHARE * search.left() * transforms(height)
     count = np.clip(affordable // (_PER_PIECE + _PER_SAMPLE * (rows + columns)), _FEWEST_PIECES, _MOST_PIECES)
     side = int(np.sqrt(_SHARE * search.left() / count))
     rows, columns = min(rows, max(side, 2 * height)), min(columns, side)
@@ -56,9 +60,9 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
         found = [cores.search_by_cores(*tile, m, rules.exclusion, height) for tile in tiles]
         following = sum(min(each.cost, cores.GIVE_UP * each.pairs) for each in found)
         following = max(following / max(sum(each.pairs for each in found), 1), 1e-9)
-        ratio = (cores.transform_cost(m, height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
+        ratio = (transforms(height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
         better = int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // _TALLEST))
-        method = Method(better, cores.transform_cost(m, better) + following * (better / height) ** _GROWTH)
+        method = Method(better, transforms(better) + following * (better / height) ** _GROWTH)
         if 1 / _SETTLED < better / height < _SETTLED:
             break
         height = better

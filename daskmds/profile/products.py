@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import inner
+from daskmds.jit import callee, inner
 from daskmds.profile import vectors as v
 from daskmds.profile.replay import Side, Sums, replay
 from daskmds.profile.vectors import LANES, SPAN, WIDTH, Reals
@@ -71,7 +71,7 @@ def _search(a: _Units, b: _Units, reach: NDArray[np.int64], m: int, nearest: int
                     _replay(a, i, b, j, m, nearest, registers, margins, sums)
 
 
-@inner
+@callee
 def _replay(
     a: _Units, i: int, b: _Units, j: int, m: int, nearest: int, registers: int, margins: Reals, sums: Sums
 ) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmds.jit import inner, reduction
+from daskmds.jit import callee, reduction
 from daskmds.profile.layout import slide_minimum
 from daskmds.profile.replay import Side
 from daskmds.profile.vectors import LANES, Reals, aligned
@@ -92,7 +92,7 @@ def moments(x: Floats) -> tuple[float, float]:
     return total, squares
 
 
-@inner
+@callee
 def fill(stretches: Stretches, k: int, side: Side, core: int, m: int, scratch: Scratch) -> None:
     """Make stretch k of the cores from `core` on. Its samples are also left in the scratch."""
     height, at = stretches.height, k * stretches.room
@@ -136,7 +136,7 @@ def fill(stretches: Stretches, k: int, side: Side, core: int, m: int, scratch: S
         squares += entering[c] * entering[c] - leaving[c] * leaving[c]
 
 
-@inner
+@callee
 def set_thresholds(stretches: Stretches, k: int, side: Side, core: int, start: int, stop: int) -> None:
     """Copy those of some windows of stretch k from the side."""
     first = core - stretches.height + 1
@@ -147,7 +147,7 @@ def set_thresholds(stretches: Stretches, k: int, side: Side, core: int, start: i
         threshold[i] = min(known[i], _CANNOT_IMPROVE) - _TEST_ROUNDING
 
 
-@inner
+@callee
 def set_bounds(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
     """Bring stretch k up to date with the side's best matches."""
     at, cores, windows = k * stretches.room, stretches.cores, stretches.cores + stretches.height - 1

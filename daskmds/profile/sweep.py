@@ -18,7 +18,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import inlined, inner
+from daskmds.jit import callee, inlined, inner
 from daskmds.profile import vectors as v
 from daskmds.profile.layout import Layout, Scaled, lay_out, set_thresholds, slide_minimum, stride_for
 from daskmds.profile.replay import Side, Sums, replay
@@ -124,7 +124,7 @@ def _search(
     return True
 
 
-@inner
+@callee
 def _sweep(
     rows: Layout,
     down: Run,
@@ -231,7 +231,7 @@ def _test_register(a: Scaled, i: int, b: Scaled, j: int, lanes: _Lanes, lane: in
     return v.not_negative(margin)
 
 
-@inner
+@callee
 def _replay(
     rows: Layout,
     down: Run,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import inner, reduction
+from daskmds.jit import callee, inner, reduction
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -79,7 +79,7 @@ def _describe(windows: Windows, m: int, noise_floor: float, phase: int, heads: F
             windows.status[i] = MISSING if not norm < _HUGE else FLAT if spread <= noise_floor else OK
 
 
-@inner
+@callee
 def _include(
     value: float, count: int, mean: float, squares: float, low: float, high: float
 ) -> tuple[float, float, float, float]:
@@ -89,7 +89,7 @@ def _include(
     return mean, squares + deviation * (value - mean), min(low, value), max(high, value)
 
 
-@inner
+@callee
 def _mean(windows: Windows, i: int) -> tuple[float, float]:
     """A window's mean, and what rounding it lost."""
     mean = windows.samples[i] + windows.mean_offset[i]
