@@ -33,7 +33,7 @@ def with_voids(n=900, seed=0):
     }
 
 
-HARD = with_voids()
+HARD = with_voids(2400)  # several transforms long
 
 
 def whole(series, m):
@@ -54,7 +54,7 @@ def assert_same_by_cores(series, m, height, exclusion=None):
 @pytest.fixture
 def patient(monkeypatch):
     """No core is left to the sweep."""
-    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(patience=np.inf, allowance=np.inf))
+    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(np.inf, np.inf, np.inf))
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_the_same_keys_as_the_sweep(name, m, height, patient):
 
 
 def test_best_correlations_that_are_negative(patient):
-    series, m, exclusion = HARD["one arch"], 100, 500
+    series, m, exclusion = with_voids()["one arch"], 100, 500
     assert (correlations(series, m, exclusion).max(1)[:200] < -0.9).all()
     assert_same_by_cores(series, m, 20, exclusion)
 
@@ -117,14 +117,37 @@ def test_most_pairs_are_never_visited():
     np.testing.assert_array_equal(rows.keys, compute_tile(block, block, rules)[0])
 
 
-@pytest.mark.parametrize("limits", [cores.Limits(1.0, np.inf), cores.Limits(1e9, 0.0)])
+@pytest.mark.parametrize("limits", [(0.0, 1e9, np.inf), (np.inf, 1.0, np.inf), (np.inf, 1e9, 0.0)])
 def test_what_costs_too_much_is_left_to_the_sweep(limits, monkeypatch):
     series = np.r_[walk(3000), np.random.default_rng(1).normal(size=5000), walk(3000, 2)]
     block, rules = whole(series, 90), Rules(90, 20, 0.0)
-    monkeypatch.setattr(cores, "_LIMITS", limits)
+    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(*limits))
     found = cores.search_by_cores(*sides(block, block, rules), 90, 20, 30)
-    assert 0 < found.rows_done.mean() * found.columns_done.mean() < 1
+    assert found.rows_done.mean() * found.columns_done.mean() < 1
     np.testing.assert_array_equal(compute_tile(block, block, rules, 30)[0], compute_tile(block, block, rules)[0])
+
+
+def test_a_glitch_costs_only_the_stretch_that_holds_it():
+    m, height, series = 400, 40, walk(24_000)
+    series[12_000:] = 0.02 * np.random.default_rng(1).normal(size=12_000) + series[:12_000]
+    series[18_000] = 1e12
+    rows, columns = (whole(series[at : at + 12_000], m)._replace(first=at) for at in (0, 12_000))
+    rules = Rules(m, 100, 0.0)
+    best = compute_tile(rows, columns, rules)
+    rows, columns = rows._replace(keys=best[0] + 1), columns._replace(keys=best[1] + 1)
+    down, across = sides(rows, columns, rules)
+    found = cores.search_by_cores(down, across, m, 100, height)
+    assert found.rows_done.mean() > 0.9 and 0.8 < found.columns_done.mean() < 1
+    done = np.flatnonzero(found.rows_done & found.columns_done[neighbors(best[0]) - 12_000])
+    np.testing.assert_array_equal(down.keys[done], best[0][done])
+
+
+@pytest.mark.parametrize("name", ["walk", "steps", "near repeats", "sine"])
+def test_following_errs_by_less_than_its_bound(name, monkeypatch, patient):
+    """With no margin but a tenth of that bound, each pair that ties the best still reaches the replay."""
+    bound = cores.follow_error
+    monkeypatch.setattr(cores, "follow_error", lambda height: bound(height) / 10 - cores.transform_error(1024))
+    assert_same_by_cores(HARD[name], 300, 150)
 
 
 @pytest.mark.parametrize(("name", "uses_cores"), [("walk", True), ("noise", False)])

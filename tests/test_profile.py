@@ -83,7 +83,7 @@ def test_exact_on_narrow_vectors(python):
     script = """
 import daskmds as dm, hard_series, oracles, test_cores
 from daskmds.profile import cores, vectors
-cores._LIMITS = cores.Limits(1e9, 1e99)
+cores._LIMITS = cores.Limits(1e99, 1e99, 1e99)
 for series in hard_series.hard_series().values():
     for m in 6, 33:
         oracles.assert_exact(dm.matrix_profile(series, m), series, m)

@@ -29,12 +29,15 @@ _LEAST_CHEAP_SIZE = 1024
 _PER_TRANSFORMED, _PER_FOLLOWED, _PER_FOLLOW = 8.0, 42.0, 1000.0
 _PER_REPLAYED, _PER_DIRECT_TERM, _PER_ROW_SAMPLE = 50.0, 3.0, 60.0
 GIVE_UP = 2.0  # times the sweep's cost
-_MOST_BLAME = 3.0  # for one visit, so that one bad core condemns no stretch, nor one bad stretch a core
+_MOST_EXCESS = 2.0  # counted for one visit, so that one bad core does not give up a stretch, nor the reverse
 
 
 class Limits(NamedTuple):
-    patience: float = 16.0  # the blame at which a core or a stretch is left to the sweep
-    allowance: float = 3e8  # the excess cost at which all is
+    """A visit is one core against one stretch. Its excess is its cost over the affordable one, less 1."""
+
+    visit: float = 8.0  # the excess at which it is broken off, and its core left to the sweep
+    core_or_stretch: float = 16.0  # the summed excess at which that is left to the sweep
+    tile: float = 3e8  # in pairs swept: the summed excess at which all remaining cores are
 
 
 _LIMITS = Limits()
@@ -48,6 +51,9 @@ class Outcome(NamedTuple):
     pairs: float  # that were put to the bound
     followed: float  # of those
     cost: float  # of following them, in pairs swept
+
+
+_PAIRS, _FOLLOWED, _COST = range(3)
 
 
 class _Work(NamedTuple):
@@ -99,6 +105,11 @@ def transform_error(size: int) -> float:
     return 2.0**-24 * (20 * np.log2(size) + 10)
 
 
+def follow_error(height: int) -> float:
+    """Of the steps from two cores' covariance to that of any of their windows."""
+    return 2.0**-24 * (400 + 3 * height / _STRIDE)
+
+
 def transform_cost(columns: int, m: int, height: int) -> float:
     """For each pair, in pairs swept. A row core takes its own transform too, and long ones outgrow the caches."""
     size, _, stretches = Cut.of(columns, m, height)
@@ -116,7 +127,7 @@ def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: i
         exclusion=exclusion,
         limits=_LIMITS,
         transform_error=transform_error(size),
-        follow_error=transform_error(size) + 2.0**-24 * (400 + 3 * height / _STRIDE),
+        follow_error=transform_error(size) + follow_error(height),
         rows=rows,
         columns=columns,
         down=down,
@@ -133,13 +144,13 @@ def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: i
     )
     spectra = v.aligned(batch // 2 + stretches, 2 * size, np.float32)
     transforms = _Transforms(table, spectra[: batch // 2], spectra[batch // 2 :], v.aligned(2, size, np.float32))
-    core_blame, stretch_blame, scratch = np.zeros(cores), np.zeros(stretches), Scratch.of(across.room)
-    _search(work, transforms, scratch, core_blame, stretch_blame)
+    core_excess, stretch_excess, scratch = np.zeros(cores), np.zeros(stretches), Scratch.of(across.room)
+    _search(work, transforms, scratch, core_excess, stretch_excess)
     columns_done = np.ones(len(columns.keys), bool)
-    for k in np.flatnonzero(stretch_blame > _LIMITS.patience):
+    for k in np.flatnonzero(stretch_excess > _LIMITS.core_or_stretch):
         columns_done[max(k * hop - height + 1, 0) : (k + 1) * hop] = False
-    rows_done = (core_blame <= _LIMITS.patience).repeat(height)[: len(rows.keys)]
-    return Outcome(rows_done, columns_done, *work.totals)
+    rows_done = (core_excess <= _LIMITS.core_or_stretch).repeat(height)[: len(rows.keys)]
+    return Outcome(rows_done, columns_done, work.totals[_PAIRS], work.totals[_FOLLOWED], work.totals[_COST])
 
 
 @callee
@@ -174,51 +185,54 @@ def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first:
         work.head_sums[k] = moments(scratch.samples[: height - 1])[0] - (height - 1) * mean
         set_bounds(work.down, k, work.rows, core, scratch)
         if k % 2:
-            fft.spectrum(transforms.inputs[0], out, transforms.rows[k // 2], work.z, transforms.table)
+            fft.spectrum(transforms.inputs[0], transforms.inputs[1], transforms.rows[k // 2], work.z, transforms.table)
 
 
 @inner
-def _search(work: _Work, transforms: _Transforms, scratch: Scratch, core_blame: Floats, stretch_blame: Floats) -> None:
+def _search(
+    work: _Work, transforms: _Transforms, scratch: Scratch, core_excess: Floats, stretch_excess: Floats
+) -> None:
     down, across, batch, hop = work.down, work.across, len(work.heads), work.across.cores
     _prepare_columns(work, transforms, scratch)
-    budget = work.limits.allowance
-    for first in range(0, len(core_blame), batch):
+    budget = work.limits.tile
+    for first in range(0, len(core_excess), batch):
         if budget < 0:
-            for core in range(first, len(core_blame)):
-                core_blame[core] = np.inf
+            for core in range(first, len(core_excess)):
+                core_excess[core] = np.inf
             return
         _prepare_rows(work, transforms, scratch, first)
-        for stretch in range(len(stretch_blame)):
+        for stretch in range(len(stretch_excess)):
             if work.raised[stretch] > hop:
                 set_bounds(across, stretch, work.columns, stretch * hop, scratch)
                 work.raised[stretch] = 0
             transformed = -1
-            for k in range(min(batch, len(core_blame) - first)):
+            for k in range(min(batch, len(core_excess) - first)):
                 core = (first + k + 1) * down.height - 1
                 start = max(0, work.rows.first + core + work.exclusion + 1 - work.columns.first - stretch * hop)
                 stop = min(hop, len(work.columns.keys) + down.height - 1 - stretch * hop)
-                is_given_up = max(core_blame[first + k], stretch_blame[stretch]) > work.limits.patience
+                is_given_up = max(core_excess[first + k], stretch_excess[stretch]) > work.limits.core_or_stretch
                 if start >= stop or is_given_up or np.isnan(down.scale[k * down.room]):
                     continue
                 if transformed != k // 2:
                     transformed = k // 2
                     fft.transform(transforms.rows[transformed], transforms.columns[stretch], work.z, transforms.table)
-                cost, raised = _scan(work, k, core, stretch, start // LANES, (stop + LANES - 1) // LANES)
+                affordable = GIVE_UP * hop * down.height
+                most = affordable * (1 + work.limits.visit)
+                cost, raised = _scan(work, k, core, stretch, start // LANES, (stop + LANES - 1) // LANES, most)
                 if raised:
                     work.raised[stretch] += raised
                     set_bounds(down, k, work.rows, core, scratch)
-                affordable = GIVE_UP * hop * down.height
-                blame = min(cost / affordable, _MOST_BLAME) - 1
-                core_blame[first + k] += blame
-                stretch_blame[stretch] += blame
-                budget += affordable - cost
-                work.totals[0] += (stop - start) * down.height
-                work.totals[2] += cost
+                excess = min(cost / affordable - 1, _MOST_EXCESS)
+                core_excess[first + k] += np.inf if cost > most else excess
+                stretch_excess[stretch] += excess
+                budget -= excess * affordable
+                work.totals[_PAIRS] += (stop - start) * down.height
+                work.totals[_COST] += cost
 
 
 @callee
-def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int) -> tuple[float, int]:
-    """Search core k of the batch against some registers of a stretch. Return the cost and the keys improved."""
+def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int, most: float) -> tuple[float, int]:
+    """Search core k of the batch against some registers, unless that costs too much. Return cost and keys improved."""
     a, b, z = work.down, work.across, work.z[k % 2 * LANES :]
     i, j = k * a.room, stretch * b.room
     scale, min_rho = v.broadcast(a.scale, i), v.broadcast(a.min_rho, i)
@@ -235,13 +249,15 @@ def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int) -
         rho = v.multiply(v.fma(cov, scale, error), v.load(b.scale, c))
         cos = v.multiply(v.broadcast(a.max_cos, i), v.load(b.max_cos, c))
         sin = v.multiply(v.broadcast(a.max_sin, i), v.load(b.max_sin, c))
-        most = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
-        lanes = v.at_least(most, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, c)))
+        upper = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
+        lanes = v.at_least(upper, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, c)))
         lanes &= v.at_least(rho, v.minimum(min_rho, v.load(b.min_rho, c)))
         if lanes:
             wasted, rose = _follow(work, k, core, stretch, register * LANES, cov)
             cost, raised = cost + _PER_FOLLOW + _PER_FOLLOWED * a.height + wasted, raised + rose
-            work.totals[1] += LANES * a.height
+            work.totals[_FOLLOWED] += LANES * a.height
+            if cost > most:
+                break
     return cost, raised
 
 

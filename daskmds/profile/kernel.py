@@ -13,7 +13,7 @@ from daskmds.profile.vectors import SPAN
 from daskmds.profile.windows import OK, Mask
 
 SWEEP = 0  # as a core's height
-_BAND_GROWTH = 4
+_BANDS = SPAN, 4 * SPAN, 16 * SPAN  # ties that lie farther apart are too few to matter
 _FEW = 1 / 32  # of the windows
 
 
@@ -64,12 +64,11 @@ def _settle_ties(side: Side, valid: Mask, m: int, nearest: int) -> int:
     Such matches tie, as all along a ramp, and no filter tells ties apart. But the nearest wins, so a window that has
     one in the bands needs no more.
     """
-    width = SPAN
-    while nearest < len(side.keys):
-        may_tie = ((side.keys >> 32 <= SEED_PENALTY) | (side.keys == NO_MATCH)) & valid
-        if may_tie.sum() <= _FEW * valid.sum() or side.min_correlation.min() == np.inf:
+    for width in _BANDS:
+        may_tie = (side.keys >> 32 <= SEED_PENALTY) | (side.keys == NO_MATCH)
+        if nearest >= len(side.keys) or (may_tie & (side.min_correlation < np.inf)).sum() <= _FEW * valid.sum():
             break
         _visit_all(side, valid, side, valid, m, range(nearest, nearest + width))
-        nearest, width = nearest + width, width * _BAND_GROWTH
+        nearest += width
         set_min_correlations(side, side.first, side.first + len(side.keys), nearest)
     return nearest

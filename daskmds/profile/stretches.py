@@ -46,17 +46,20 @@ class Stretches(NamedTuple):
     @classmethod
     def of(cls, count: int, cores: int, height: int, m: int) -> "Stretches":
         room = (cores + height + m + _MARGIN) // LANES * LANES
-        return cls._make([height, cores, room, *aligned(11, count * room, np.float32), np.ones(count)])
+        names = [name for name, kind in cls.__annotations__.items() if kind == Reals]
+        arrays = dict(zip(names, aligned(len(names), count * room, np.float32), strict=True))
+        return cls(height=height, cores=cores, room=room, unit=np.ones(count), **arrays)
 
 
 class Scratch(NamedTuple):
     samples: Floats
     values: Reals
     least: Reals
+    most: Reals  # negated
 
     @classmethod
     def of(cls, room: int) -> "Scratch":
-        return cls(np.zeros(room), *aligned(2, 2 * room, np.float32))
+        return cls(np.zeros(room), *aligned(3, 2 * room, np.float32))
 
 
 @reduction
@@ -117,10 +120,10 @@ def fill(stretches: Stretches, k: int, side: Side, core: int, m: int, scratch: S
         inverse[i] = min(ratio, _MOST_SCALE) if ratio > 0 else np.nan
         negated_squares[i] = -1 / (ratio * ratio) if ratio > 0 else np.inf
     max_sin, max_cos, scale = stretches.max_sin[at:], stretches.max_cos[at:], stretches.scale[at:]
-    slide_minimum(negated_squares, max_sin, 0, stretches.cores, height)
+    slide_minimum(negated_squares, scratch.most, 0, stretches.cores, height)
     for i in range(windows):
         scratch.values[i] = abs(negated_squares[i])
-    slide_minimum(scratch.values, max_cos, 0, stretches.cores, height)
+    slide_minimum(scratch.values, scratch.least, 0, stretches.cores, height)
     # The running sums are of numbers up to 1, so this bounds their rounding and that of the windows' norms.
     error, share = len(x) * 2.0**-49, 1 / length
     leaving, entering = x[height - 1 :], x[m:]
@@ -128,7 +131,7 @@ def fill(stretches: Stretches, k: int, side: Side, core: int, m: int, scratch: S
     for c in range(stretches.cores):
         core_squares = squares - total * total * share
         least, most = max(core_squares - error, 0.0), core_squares + error
-        smallest, largest = max_cos[c] * (1 - _CAST), -max_sin[c] * (1 + _CAST)
+        smallest, largest = scratch.least[c] * (1 - _CAST), -scratch.most[c] * (1 + _CAST)
         scale[c] = min(1 / np.sqrt(np.float32(least)), _MOST_SCALE) if smallest < np.inf else np.nan
         max_cos[c] = np.sqrt(np.float32(most / max(smallest, most)))
         max_sin[c] = np.sqrt(np.float32(1 - least / max(largest, most)))
