@@ -29,6 +29,7 @@ _LEAST_CHEAP_SIZE = 1024
 _PER_TRANSFORMED, _PER_FOLLOWED, _PER_FOLLOW = 8.0, 42.0, 1000.0
 _PER_REPLAYED, _PER_DIRECT_TERM, _PER_ROW_SAMPLE = 50.0, 3.0, 60.0
 GIVE_UP = 2.0  # times the sweep's cost
+_MOST_GIVEN_UP = 0.4  # of the stretches; then the sweep is faster on whole columns than on what is left of them
 _MOST_EXCESS = 2.0  # counted for one visit, so that one bad core does not give up a stretch, nor the reverse
 
 
@@ -117,15 +118,24 @@ def transform_cost(columns: int, m: int, height: int) -> float:
     return ((stretches + 1.5) * each + _PER_ROW_SAMPLE * m) / columns / height
 
 
-def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: int) -> Outcome:
+def _batches(cores: int, batch: int) -> NDArray[np.int64]:
+    """Each has pairs of cores from all over the rows: neighbours fare alike, and would misjudge a stretch together."""
+    pairs = np.arange(-(-cores // batch) * batch).reshape(batch // 2, -1, 2)
+    return np.ascontiguousarray(pairs.transpose(1, 0, 2)).reshape(-1, batch)
+
+
+def search_by_cores(
+    rows: Side, columns: Side, m: int, exclusion: int, height: int, limits: Limits | None = None
+) -> Outcome:
     """Improve both sides' keys. `height` windows share a core, from 2 to m / 2."""
     (size, hop, stretches), cores = Cut.of(len(columns.keys), m, height), -(-len(rows.keys) // height)
+    limits = limits or _LIMITS
     batch, table = min(BATCH, cores + cores % 2), fft.tables(size)
     down, across = Stretches.of(batch, 1, height, m), Stretches.of(stretches, hop, height, m)
     work = _Work(
         m=m,
         exclusion=exclusion,
-        limits=_LIMITS,
+        limits=limits,
         transform_error=transform_error(size),
         follow_error=transform_error(size) + follow_error(height),
         rows=rows,
@@ -144,12 +154,12 @@ def search_by_cores(rows: Side, columns: Side, m: int, exclusion: int, height: i
     )
     spectra = v.aligned(batch // 2 + stretches, 2 * size, np.float32)
     transforms = _Transforms(table, spectra[: batch // 2], spectra[batch // 2 :], v.aligned(2, size, np.float32))
-    core_excess, stretch_excess, scratch = np.zeros(cores), np.zeros(stretches), Scratch.of(across.room)
-    _search(work, transforms, scratch, core_excess, stretch_excess)
+    core_excess, stretch_excess, scratch = np.zeros(cores + batch), np.zeros(stretches), Scratch.of(across.room)
+    _search(work, transforms, scratch, _batches(cores, batch), core_excess, stretch_excess)
     columns_done = np.ones(len(columns.keys), bool)
-    for k in np.flatnonzero(stretch_excess > _LIMITS.core_or_stretch):
+    for k in np.flatnonzero(stretch_excess > limits.core_or_stretch):
         columns_done[max(k * hop - height + 1, 0) : (k + 1) * hop] = False
-    rows_done = (core_excess <= _LIMITS.core_or_stretch).repeat(height)[: len(rows.keys)]
+    rows_done = (core_excess <= limits.core_or_stretch).repeat(height)[: len(rows.keys)]
     return Outcome(rows_done, columns_done, work.totals[_PAIRS], work.totals[_FOLLOWED], work.totals[_COST])
 
 
@@ -171,10 +181,10 @@ def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> 
 
 
 @callee
-def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first: int) -> None:
+def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, batch: NDArray[np.int64]) -> None:
     height = work.down.height
     for k in range(len(work.heads)):
-        core = (first + k + 1) * height - 1
+        core = (batch[k] + 1) * height - 1
         fill(work.down, k, work.rows, core, work.m, scratch)
         head, samples, out = work.heads[k], scratch.samples[height - 1 : work.m], transforms.inputs[k % 2]
         mean = moments(samples)[0] / len(samples)
@@ -190,27 +200,36 @@ def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, first:
 
 @inner
 def _search(
-    work: _Work, transforms: _Transforms, scratch: Scratch, core_excess: Floats, stretch_excess: Floats
+    work: _Work,
+    transforms: _Transforms,
+    scratch: Scratch,
+    batches: NDArray[np.int64],
+    core_excess: Floats,
+    stretch_excess: Floats,
 ) -> None:
-    down, across, batch, hop = work.down, work.across, len(work.heads), work.across.cores
+    down, across, hop = work.down, work.across, work.across.cores
     _prepare_columns(work, transforms, scratch)
     budget = work.limits.tile
-    for first in range(0, len(core_excess), batch):
-        if budget < 0:
-            for core in range(first, len(core_excess)):
-                core_excess[core] = np.inf
-            return
-        _prepare_rows(work, transforms, scratch, first)
+    for number in range(len(batches)):
+        batch = batches[number]
+        given_up = 0
+        for excess in stretch_excess:
+            given_up += excess > work.limits.core_or_stretch
+        if budget < 0 or given_up > _MOST_GIVEN_UP * len(stretch_excess):
+            for k in range(len(batch)):
+                core_excess[batch[k]] = np.inf
+            continue
+        _prepare_rows(work, transforms, scratch, batch)
         for stretch in range(len(stretch_excess)):
             if work.raised[stretch] > hop:
                 set_bounds(across, stretch, work.columns, stretch * hop, scratch)
                 work.raised[stretch] = 0
             transformed = -1
-            for k in range(min(batch, len(core_excess) - first)):
-                core = (first + k + 1) * down.height - 1
+            for k in range(len(batch)):
+                core = (batch[k] + 1) * down.height - 1
                 start = max(0, work.rows.first + core + work.exclusion + 1 - work.columns.first - stretch * hop)
                 stop = min(hop, len(work.columns.keys) + down.height - 1 - stretch * hop)
-                is_given_up = max(core_excess[first + k], stretch_excess[stretch]) > work.limits.core_or_stretch
+                is_given_up = max(core_excess[batch[k]], stretch_excess[stretch]) > work.limits.core_or_stretch
                 if start >= stop or is_given_up or np.isnan(down.scale[k * down.room]):
                     continue
                 if transformed != k // 2:
@@ -223,7 +242,7 @@ def _search(
                     work.raised[stretch] += raised
                     set_bounds(down, k, work.rows, core, scratch)
                 excess = min(cost / affordable - 1, _MOST_EXCESS)
-                core_excess[first + k] += np.inf if cost > most else excess
+                core_excess[batch[k]] += np.inf if cost > most else excess
                 stretch_excess[stretch] += excess
                 budget -= excess * affordable
                 work.totals[_PAIRS] += (stop - start) * down.height

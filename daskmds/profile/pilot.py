@@ -17,8 +17,10 @@ _GROWTH = 2.2  # the pairs followed grow about as this power of the height
 _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
 _ROUNDS, _SETTLED = 3, 1.4
 _SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
-_FEWEST_PIECES, _MOST_PIECES = 3, 64
+_FEWEST_PIECES, _MOST_PIECES = 10, 64
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
+_LIMITS = cores.Limits(visit=1.0)  # to know that a visit is too dear is enough
+_LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
 
 
 class Method(NamedTuple):
@@ -57,7 +59,7 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     rows, columns = min(rows, max(side, 2 * height)), min(columns, side)
     tiles = [sides(*piece, rules) for piece in pieces(samples, m, search, int(count), rows, columns)]
     for _ in range(_ROUNDS):
-        found = [cores.search_by_cores(*tile, m, rules.exclusion, height) for tile in tiles]
+        found = [cores.search_by_cores(*tile, m, rules.exclusion, height, _LIMITS) for tile in tiles]
         following = sum(min(each.cost, cores.GIVE_UP * each.pairs) for each in found)
         following = max(following / max(sum(each.pairs for each in found), 1), 1e-9)
         ratio = (transforms(height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
@@ -67,4 +69,4 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
             break
         height = better
     # The sweep passes over invalid columns, which a transform cannot.
-    return method if method.cost < valid_share else SWEEPING
+    return method if method.cost * _LEAST_GAIN < valid_share else SWEEPING

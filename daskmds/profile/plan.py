@@ -13,7 +13,7 @@ from daskmds.profile.windows import Floats
 _MOST_WORK = 2**36  # of a tile, in pairs swept
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2**13, 2**21
 _USUAL_BLOCKS, _FEWEST_BLOCKS = 24, 4
-_TILES_A_THREAD = 4
+_TILES_A_THREAD, _CHEAP = 4, 0.2
 _MOST_CUTS = 200  # around changed windows; past this, whole blocks are redone
 
 
@@ -59,7 +59,8 @@ def block_length(count: int, m: int, cost: float = 1.0, threads: int = 1) -> int
 
     `cost` is that of a pair, if sweeping it costs 1.
     """
-    blocks = max(_FEWEST_BLOCKS, int(np.sqrt(2 * _TILES_A_THREAD * threads)))
+    fewest = _FEWEST_BLOCKS if cost < _CHEAP else _FEWEST_BLOCKS + 2  # preparing a dear tile matters less
+    blocks = max(fewest, int(np.sqrt(2 * _TILES_A_THREAD * threads)))
     efficient, shareable = max(32 * m, 2**15) / cost, max(count / blocks, 3 * m)
     length = max(count / _USUAL_BLOCKS, min(efficient, shareable), _SHORTEST_BLOCK)
     return int(np.ceil(min(length, max(min(np.sqrt(_MOST_WORK / cost), _LONGEST_BLOCK), 2 * m))))
