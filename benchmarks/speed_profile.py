@@ -51,7 +51,7 @@ def scamp_rate():
 
 
 def warm_up():
-    dm.matrix_profile(inputs.long_fridge(120_000), 200)
+    dm.matrix_profile(np.random.default_rng(0).normal(size=200_000).cumsum(), 1000)
     dm.matrix_profile(inputs.long_fridge(5000), 4)
     dm.matrix_profile(np.arange(20_000) + np.random.default_rng(0).normal(0, 0.1, 20_000), 300)
 
@@ -109,7 +109,7 @@ def _narrow(series, m):
     script = """
 import sys, time, numpy as np, daskmds as dm
 series, m = np.load(sys.argv[1]), int(sys.argv[2])
-dm.matrix_profile(series[:120_000], m)
+dm.matrix_profile(series[:160_000], m)
 began = time.perf_counter()
 dm.matrix_profile(series, m)
 print(time.perf_counter() - began)

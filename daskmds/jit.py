@@ -36,6 +36,11 @@ def inlined(function: F) -> F:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def pasted(function: F) -> F:
+    """Compile as part of its one caller. Otherwise numba optimises all that it calls once more, which takes seconds."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, inline="always")
+
+
 def reduction(function: F) -> F:
     """Compile as `inner`, letting sums be reordered so that they vectorise."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})

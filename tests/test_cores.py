@@ -152,7 +152,7 @@ def test_following_errs_by_less_than_its_bound(name, monkeypatch, patient):
 
 @pytest.mark.parametrize(("name", "uses_cores"), [("walk", True), ("noise", False)])
 def test_the_pilot_takes_the_bound_where_it_pays(name, uses_cores, monkeypatch):
-    series, methods, choose = hard_series(120_000)[name], [], pilot.choose
+    series, methods, choose = hard_series(160_000)[name], [], pilot.choose
     monkeypatch.setattr(pilot, "choose", lambda *args: methods.append(choose(*args)) or methods[-1])
     found = dm.matrix_profile(series, 256)
     assert [method != pilot.SWEEPING for method in methods] == [uses_cores]

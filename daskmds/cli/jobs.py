@@ -126,7 +126,7 @@ def demo(out: str) -> Summary:
     from daskmds.stream.alarms import news
 
     store = str(Path(out, "fridge.zarr"))
-    fridge = simulate.fridge_year()[::2]
+    fridge = simulate.fridge_year()[::4]
     atlas = dm.salient_map(fridge, "6h", store, revise=True, progress=True)
     lines = ["A simulated year of a fridge:", *summaries.of_map(atlas).lines]
     lines += report(store, [str(Path(out, f"fridge.{kind}")) for kind in ("png", "html")], "season").lines

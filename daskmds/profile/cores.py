@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, inlined, inner
+from daskmds.jit import callee, inlined, inner, pasted
 from daskmds.profile import fft
 from daskmds.profile import vectors as v
 from daskmds.profile.replay import Side, Sums, replay
@@ -163,7 +163,7 @@ def search_by_cores(
     return Outcome(rows_done, columns_done, work.totals[_PAIRS], work.totals[_FOLLOWED], work.totals[_COST])
 
 
-@callee
+@pasted
 def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> None:
     across, real, size = work.across, transforms.inputs[0], transforms.inputs.shape[1]
     for k in range(len(across.unit)):
@@ -180,7 +180,7 @@ def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> 
         real[i] = 0.0
 
 
-@callee
+@pasted
 def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, batch: NDArray[np.int64]) -> None:
     height = work.down.height
     for k in range(len(work.heads)):
@@ -249,7 +249,7 @@ def _search(
                 work.totals[_COST] += cost
 
 
-@callee
+@pasted
 def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int, most: float) -> tuple[float, int]:
     """Search core k of the batch against some registers, unless that costs too much. Return cost and keys improved."""
     a, b, z = work.down, work.across, work.z[k % 2 * LANES :]

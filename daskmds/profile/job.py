@@ -25,7 +25,7 @@ from daskmds.store.results import announce, attributes, withdraw
 from daskmds.store.writer import Writer
 
 LEAST_WINDOW = 4
-_WORTH_SEEDING = 5e9  # pairs; a shorter search is swept as it is
+_WORTH_SEEDING = 1e10  # pairs; a shorter search is swept as it is, and compiles less
 _LEAST_SEEDED_WINDOW = 64
 
 
