@@ -82,7 +82,7 @@ def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], Non
     else:
         get = dask.threaded.get if client else _scheduler()
         while wave := list(islice(pending, _WAVE * _local_threads())):
-            _run_wave(get, wave, done)
+            _run_wave(dask.get if brief and len(wave) == 1 else get, wave, done)
 
 
 def gather(calls: Iterable[Delayed]) -> list[Any]:

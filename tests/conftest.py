@@ -7,7 +7,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from daskmds.profile import plan
+from daskmds.profile import kernel, plan
 
 pytest.register_assert_rewrite("nights", "oracles")
 matplotlib.use("agg")
@@ -74,7 +74,12 @@ def workers(_cluster):
 @pytest.fixture
 def tiling(monkeypatch):
     """Call it with a block length, so that a short series has many tiles."""
-    return lambda length: monkeypatch.setattr(plan, "block_length", lambda *_: length)
+
+    def cut(length):
+        monkeypatch.setattr(plan, "block_length", lambda *_: length)
+        monkeypatch.setattr(kernel, "_LEAST_BANDED", 0)
+
+    return cut
 
 
 @pytest.fixture

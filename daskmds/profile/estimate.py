@@ -13,7 +13,7 @@ from daskmds.profile.job import Job, choose_method, prepare
 from daskmds.profile.kernel import compute_tile
 
 # Bytes, measured by benchmarks/scale.py.
-_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 92, 260
+_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 110, 240
 _SECONDS_PER_SAMPLE = 3e-7  # before the first tile and after the last
 _PIECES, _PIECE_COST = 6, 1e9  # in pairs swept
 

@@ -14,6 +14,7 @@ from daskmds.profile.windows import OK, Mask
 
 SWEEP = 0  # as a core's height
 _BANDS = SPAN, 4 * SPAN, 16 * SPAN  # ties that lie farther apart are too few to matter
+_LEAST_BANDED = 2**12  # windows; fewer have too few ties to matter
 _FEW = 1 / 32  # of the windows
 
 
@@ -35,7 +36,8 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
     valid_rows, valid_columns = down.windows.status == OK, across.windows.status == OK
     if down is across:
         valid_columns = valid_rows
-        nearest = _settle_ties(down, valid_rows, m, nearest)
+        if len(down.keys) >= _LEAST_BANDED:
+            nearest = _settle_ties(down, valid_rows, m, nearest)
     if min(down.min_correlation.min(), across.min_correlation.min()) < np.inf:
         offsets = range(nearest, MOST_SAMPLES)
         if height != SWEEP:
