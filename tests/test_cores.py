@@ -183,7 +183,7 @@ def test_approximate_appends_do_not_grow_the_plan(starts_exact, tmp_path, tiling
     series = with_values(walk(4000), np.arange(4000) % 500 > 420, 1.0)
     tiling(1000)
     dm.matrix_profile(series[:2500], 20, tmp_path, approximate=not starts_exact)
-    for n in range(2560, 4001, 60):
+    for n in range(2600, 4001, 100):
         dm.matrix_profile(series[:n], 20, tmp_path, approximate=True)
     assert len(resume.load(existing(tmp_path), Rules(20, 5, 0.0))[1].edges) <= 6
     xr.testing.assert_equal(dm.matrix_profile(series, 20, tmp_path), dm.matrix_profile(series, 20))

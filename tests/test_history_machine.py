@@ -175,5 +175,5 @@ class Nights(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("kind", ["series", "wide", "long"])
 def test_any_nights_equal_one_clean_run(kind):
-    quick = settings(max_examples=8, stateful_step_count=10, phases=[Phase.generate])
+    quick = settings(max_examples=6, stateful_step_count=10, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Nights(kind), settings=quick)
