@@ -1,6 +1,8 @@
 """Series on which running sums, epsilons and filters go wrong."""
 
 import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
 
 
 def walk(n, seed=0):
@@ -38,3 +40,15 @@ def hard_series(n=900, seed=0):
         "trend": k + 1e-3 * noise,
         "steps": np.repeat(rng.integers(0, 2, n) * 2000.0, rng.integers(1, 90, n))[:n] + 1e-3 * noise,
     }
+
+
+def drawn(data, family):
+    """A series of this family with a few bad samples, a window and an exclusion."""
+    n, seed = data.draw(st.integers(30, 900)), data.draw(st.integers(0, 1000))
+    m, choices = data.draw(st.integers(4, n // 3)), family(n, seed)
+    exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
+    series = choices[data.draw(st.sampled_from(list(choices)))].astype(float)
+    for at in data.draw(st.lists(st.integers(0, n - 1), max_size=2)):
+        series[at] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e6 * series[at]]))
+    assume(np.isfinite(np.lib.stride_tricks.sliding_window_view(series, m)).all(1).any())
+    return series, m, exclusion

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hard_series import hard_series, walk, with_values
+from hard_series import drawn, hard_series, walk, with_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import assert_exact, correlations
@@ -94,16 +94,10 @@ def test_best_correlations_that_are_negative(patient):
 @settings(max_examples=120)
 @given(st.data())
 def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
-    n, seed = data.draw(st.integers(40, 900)), data.draw(st.integers(0, 1000))
-    m = data.draw(st.integers(4, n // 3))
-    exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
-    series = with_voids(n, seed)[data.draw(st.sampled_from(list(HARD)))].astype(float)
-    for at in data.draw(st.lists(st.integers(0, n - 1), max_size=2)):
-        series[at] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e6 * series[at]]))
-    if np.isfinite(np.lib.stride_tricks.sliding_window_view(series, m)).all(1).any():
-        tiling(data.draw(st.integers(n // 6, n)))
-        by_cores(data.draw(st.integers(2, m // 2)))
-        assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
+    series, m, exclusion = drawn(data, with_voids)
+    tiling(data.draw(st.integers(len(series) // 6, len(series))))
+    by_cores(data.draw(st.integers(2, m // 2)))
+    assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
 
 
 def test_most_pairs_are_never_visited():

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hard_series import hard_series, walk, with_values
+from hard_series import drawn, hard_series, walk, with_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import assert_exact, z_normalised
@@ -40,15 +40,9 @@ def test_dot_products_and_the_sweep_give_the_same(name, m, monkeypatch):
 @settings(max_examples=120)
 @given(st.data())
 def test_exact_on_drawn_series(tiling, data):
-    n, seed = data.draw(st.integers(30, 700)), data.draw(st.integers(0, 1000))
-    m = data.draw(st.integers(4, n // 3))
-    exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
-    series = hard_series(n, seed)[data.draw(st.sampled_from(list(HARD)))].astype(float)
-    for at in data.draw(st.lists(st.integers(0, n - 1), max_size=2)):
-        series[at] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e6 * series[at]]))
-    tiling(data.draw(st.integers(n // 6, n)))
-    if np.isfinite(np.lib.stride_tricks.sliding_window_view(series, m)).all(1).any():
-        assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
+    series, m, exclusion = drawn(data, hard_series)
+    tiling(data.draw(st.integers(len(series) // 6, len(series))))
+    assert_exact(dm.matrix_profile(series, m, exclusion=exclusion), series, m, exclusion)
 
 
 @pytest.mark.parametrize("name", ["walk", "steps", "near repeats"])
