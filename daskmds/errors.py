@@ -35,11 +35,11 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 
 def redacted(text: object) -> str:
-    """The text without the login, query and fragment of any URL in it."""
+    """The text without the login, parameters, query and fragment of any URL in it."""
     # A password may hold a slash, but digits before one are a port. Azure's container@account is no login.
     text = re.sub(r"(?<=://)[^/\s:]*:(?!\d+/|:\w+://)[^\s@]*@(?:[^/\s]*@)?", "", str(text))
     text = re.sub(r"(?<!abfs)(?<!abfss)(?<!az)://[^/\s]*@", "://", text)
-    text = re.sub(r"(https?://[^\s?#]*)[?#][^\s'\"]*", r"\1", text)
+    text = re.sub(r"(https?://[^\s?#]*?)(?:[?#]|;\w+=)[^\s'\"]*", r"\1", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)  # elsewhere, a lone ? is a wildcard
 
 

@@ -88,6 +88,7 @@ def test_no_secret_is_stored_or_printed(login, query, server, cli):
     [
         ("sftp://ann:a/b@c@host/x.csv", "sftp://host/x.csv"),
         ("http://host:8080/ann@home/x.csv#key", "http://host:8080/ann@home/x.csv"),
+        ("https://host/a;b.csv;token=s3cret?x=1", "https://host/a;b.csv"),
         ("abfs://box@account.example/day?.csv", "abfs://box@account.example/day?.csv"),
         ("zip://a.csv::https://key@host/x.zip?sig=1", "zip://a.csv::https://host/x.zip"),
     ],
