@@ -101,8 +101,7 @@ class Matcher:
 
     def segment(self, start: int, stop: int) -> Segment:
         samples, own = slice(start, stop + self.m - 1), slice(start, stop)
-        windows = Windows._make([self.windows.samples[samples], *(array[own] for array in self.windows[1:])])
-        return Segment(start, windows, self.whole.floor[own], self.whole.roughness[samples])
+        return Segment(start, self.windows.between(start, stop), self.whole.floor[own], self.whole.roughness[samples])
 
     def savings(self, starts: Starts, shapes: Any, spans: Starts | None = None) -> Floats:
         return savings(self.windows, self.whole.floor, starts, shapes, spans)
