@@ -43,6 +43,11 @@ def redacted(text: object) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)  # elsewhere, a lone ? is a wildcard
 
 
+def redacted_unreached(text: object) -> str:
+    """As `redacted`, of a URL that led nowhere: what passed for its port and path may be a password."""
+    return re.sub(r"(?<=://)[^/\s:]*:\d+/[^\s@]*@", "", redacted(text))
+
+
 def refuse_changed(stored: Mapping[str, object], given: Mapping[str, object], holder: str) -> None:
     """Refuse options other than those that a store was run with."""
     for name, value in given.items():

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from daskmds.errors import InputError, redacted
+from daskmds.errors import InputError, redacted_unreached
 
 PAUSES: tuple[float, ...] = (0.2, 1.0, 4.0)  # seconds before each retry of a failed request
 _CLOUD_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "azure", "gcsfs", "google")
@@ -32,18 +32,20 @@ def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a path or URL, and the path within it."""
     if re.match(r"(s3a?|gs|gcs|az|abfss?)://[^/@]*:.*@", url):
         raise InputError(
-            f"The URL {redacted(url)} holds a password. Give credentials as the cloud's own tools take them, "
+            f"The URL {redacted_unreached(url)} holds a password. Give credentials as the cloud's own tools take them, "
             "such as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)
     except ImportError as error:
         raise InputError(
-            f"Reaching {redacted(url)} needs a package that is not installed ({error}). "
+            f"Reaching {redacted_unreached(url)} needs a package that is not installed ({error}). "
             "Install daskmds with the extra s3, gcs or azure."
         ) from None
     except ValueError as error:
-        raise InputError(f"{redacted(url)} is no path or URL that can be opened: {redacted(error)}") from None
+        raise InputError(
+            f"{redacted_unreached(url)} is no path or URL that can be opened: {redacted_unreached(error)}"
+        ) from None
 
 
 def _library(error: BaseException | None) -> str:
@@ -61,7 +63,7 @@ def storage_errors() -> Iterator[None]:
         cause = error.__cause__ if wrapped or type(error) is RuntimeError else error
         if not wrapped and _library(cause) not in _CLOUD_LIBRARIES:
             raise
-        status, message = getattr(cause, "status", None) or 500, redacted(cause) or type(cause).__name__
+        status, message = getattr(cause, "status", None) or 500, redacted_unreached(cause) or type(cause).__name__
         if status in _ABSENT:
             raise FileNotFoundError(message) from None
         refused = re.search("Credential|Auth|Profile|Param|InvalidU", type(cause).__name__)

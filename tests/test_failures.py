@@ -97,6 +97,12 @@ def test_what_is_shown_of_a_url(url, shown):
     assert redacted(url) == shown
 
 
+@pytest.mark.parametrize(("answer", "status"), [(404, 2), (503, 75)])
+def test_a_password_that_passes_for_a_port_and_a_path_is_not_shown(answer, status, server, cli):
+    server.answers += [answer] * 20
+    assert "s3cret" not in cli("profile", f"http://{server.address}/s3cret@host/x.csv", status=status).output
+
+
 @pytest.mark.parametrize(("answer", "status"), [(500, 75), (503, 75), (429, 75), (403, 2), (404, 2)])
 @pytest.mark.parametrize("after", [0, 2])
 def test_a_servers_failure_is_no_missing_or_broken_file(answer, status, after, server, cli):

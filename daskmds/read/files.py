@@ -17,7 +17,7 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from daskmds import storage
-from daskmds.errors import InputError, redacted
+from daskmds.errors import InputError, redacted, redacted_unreached
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -131,7 +131,7 @@ def _find(url: str) -> list[File]:
         files.append(File(fs, name, shown, info.get("size") or 0, version))
     if not files:
         raise InputError(
-            f"No data file matches {redacted(url)}. Check the path; quote a glob to keep it whole. "
+            f"No data file matches {redacted_unreached(url)}. Check the path; quote a glob to keep it whole. "
             "To run on what a store holds, give no input."
         )
     return sorted(files, key=lambda file: natural(file.path))
