@@ -478,6 +478,11 @@ def test_a_log_may_end_within_a_line(run, make, reading):
     assert_same(run(**reading), clean(run, **reading))
 
 
+def test_a_last_line_may_give_midnight_as_its_date_alone():
+    put("a.csv", "power,time\n1,2024-03-01 21:00\n3,2024-03-01 22:00\n2,2024-03-01 23:00\n7,2024-03-02")
+    assert dm.read_series("in").values.tolist() == [1, 3, 2, 7]
+
+
 def test_a_wide_table_with_only_its_header():
     put_days(lambda day: records(day).rename(columns={"tea": "T", "jam": "F"}), range(2))
     put("log.csv", "milk,T,rice,soap,salt,F,time\n")

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from charset_normalizer import from_bytes
@@ -198,12 +199,16 @@ def is_unended(block: bytes) -> bool:
     return bool(block) and not block.endswith((b"\n", b"\r"))
 
 
+def _end_of_lines(block: bytes) -> int:
+    return max(block.rfind(b"\n"), block.rfind(b"\r", -(2**16))) + 1
+
+
 def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> Iterator[bytes]:
     """Whole lines as UTF-8, from byte `skip` on, or those that begin in a span of a plain file."""
     with file.open() as stream:
         if span is not None:
             block = read_block(stream, span.start, len(span), b"\n")[0 if span.start else skip :]
-            end = max(block.rfind(b"\n"), block.rfind(b"\r", -(2**16))) + 1
+            end = _end_of_lines(block)
             yield from (block[:end], block[end:])
             return
         if encoding != "utf-8":
@@ -215,7 +220,7 @@ def blocks(file: File, encoding: str, skip: int, span: range | None = None) -> I
         )  # a larger buffer costs page faults
         while more := stream.read(size):
             block = rest + more
-            end = max(block.rfind(b"\n"), block.rfind(b"\r", -(2**16))) + 1
+            end = _end_of_lines(block)
             rest = block[end:]
             if len(rest) > LONGEST_LINE:
                 raise InputError(f"{file.name} has a line of over {LONGEST_LINE:,} bytes. Is it delimited text?")
@@ -235,11 +240,13 @@ def line_of(file: File, layout: Layout, *cells: str) -> str:
 
 
 def _stops_short(layout: Layout, line: bytes, column: int) -> bool:
-    """Whether a line ends before this column, or in it before the cell has the look of its times."""
+    """Whether a line ends before this column, or in it before the cell is one of its times."""
     cells = line.split(layout.separator.encode())
     usual = look(layout.sample[0][column])
     if len(cells) == column + 1 and usual in TIMES:
-        return look(cells[column].decode(errors="replace").strip(layout.quote)) != usual
+        cell = cells[column].decode(errors="replace").strip(layout.quote)
+        is_midnight = look(cell) == "date" and pd.notna(pd.to_datetime(cell, errors="coerce", format="mixed"))
+        return look(cell) != usual and not is_midnight
     return len(cells) <= column
 
 
