@@ -72,9 +72,10 @@ def as_completed(client: Any, tasks: Iterator[tuple[Any, Delayed]]) -> Generator
                 yield labels.pop(fetch), fetch.result()
 
 
-def thread_count(client: Any) -> int:
+def thread_counts(client: Any) -> list[int]:
+    """By worker."""
     with _lost_as_connection_error(client):
-        return sum(_ask(client, client.nthreads).values())
+        return list(_ask(client, client.nthreads).values())
 
 
 def answer_seconds() -> float:

@@ -38,8 +38,16 @@ def thread_count() -> int:
     if client := active_client():
         from daskmds import cluster
 
-        return max(1, cluster.thread_count(client))
+        return max(1, sum(cluster.thread_counts(client)))
     return _local_threads()
+
+
+def process_count() -> int:
+    if client := active_client():
+        from daskmds import cluster
+
+        return max(1, len(cluster.thread_counts(client)))
+    return 1
 
 
 def unique() -> str:

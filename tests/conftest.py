@@ -1,13 +1,16 @@
 import os
+import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from daskmds.profile import kernel, plan
+if not (shutil.which("nvidia-smi") and find_spec("cupy")):
+    os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")  # before numba is imported
 
 pytest.register_assert_rewrite("nights", "oracles")
 matplotlib.use("agg")
@@ -74,6 +77,7 @@ def workers(_cluster):
 @pytest.fixture
 def tiling(monkeypatch):
     """Call it with a block length, so that a short series has many tiles."""
+    from daskmds.profile import kernel, plan
 
     def cut(length):
         monkeypatch.setattr(plan, "block_length", lambda *_: length)

@@ -42,9 +42,22 @@ def hard_series(n=900, seed=0):
     }
 
 
-def drawn(data, family):
+def with_voids(n=900, seed=0):
+    """The hard series, and some on which the bound is tight or void."""
+    rng, k = np.random.default_rng(seed), np.arange(n)
+    return hard_series(n, seed) | {
+        "spikes of all sizes": with_values(walk(n, seed), rng.integers(n, size=9), 10.0 ** np.arange(2, 20, 2)),
+        "flat between pulses": (k % 131 < 2) * rng.normal(size=n),
+        "gaps everywhere": with_values(walk(n, seed), k % 157 == 0, np.nan),
+        "sawtooth": k % 211 * 0.1,
+        "sine": np.sin(k / 9.7),
+        "one arch": np.abs(k - n / 2.0) + rng.normal(size=n),
+    }
+
+
+def drawn(data, family, longest=900):
     """A series of this family with a few bad samples, a window and an exclusion."""
-    n, seed = data.draw(st.integers(30, 900)), data.draw(st.integers(0, 1000))
+    n, seed = data.draw(st.integers(30, longest)), data.draw(st.integers(0, 1000))
     m, choices = data.draw(st.integers(4, n // 3)), family(n, seed)
     exclusion = data.draw(st.none() | st.integers(0, n - m - 1))
     series = choices[data.draw(st.sampled_from(list(choices)))].astype(float)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hard_series import drawn, hard_series, walk, with_values
+from hard_series import drawn, hard_series, walk, with_values, with_voids
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import assert_exact, correlations
@@ -18,20 +18,6 @@ from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.replay import Block
 from daskmds.profile.windows import describe, rescaled
 from daskmds.store.objects import existing
-
-
-def with_voids(n=900, seed=0):
-    """The hard series, and some on which the bound is tight or void."""
-    rng, k = np.random.default_rng(seed), np.arange(n)
-    return hard_series(n, seed) | {
-        "spikes of all sizes": with_values(walk(n, seed), rng.integers(n, size=9), 10.0 ** np.arange(2, 20, 2)),
-        "flat between pulses": (k % 131 < 2) * rng.normal(size=n),
-        "gaps everywhere": with_values(walk(n, seed), k % 157 == 0, np.nan),
-        "sawtooth": k % 211 * 0.1,
-        "sine": np.sin(k / 9.7),
-        "one arch": np.abs(k - n / 2.0) + rng.normal(size=n),
-    }
-
 
 HARD = with_voids(2400)  # several transforms long
 
@@ -62,7 +48,7 @@ def by_cores(monkeypatch):
     """Call it with a height, which every search then takes."""
     monkeypatch.setattr(job, "_WORTH_SEEDING", 0)
     monkeypatch.setattr(job, "_LEAST_SEEDED_WINDOW", 0)
-    return lambda height: monkeypatch.setattr(pilot, "choose", lambda *_: pilot.Method(height, 0.5))
+    return lambda height: monkeypatch.setattr(pilot, "choose", lambda *_: pilot.by_cores(height, 0.5))
 
 
 @pytest.mark.parametrize("size", 2 ** np.arange(8, 17))

@@ -65,6 +65,7 @@ series = _together(
     option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
     option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
     flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
+    option("--device", type=click.Choice(["cpu", "cuda"]), help="Where the pairs are searched. [default: cpu]"),
     flag("--allow-gaps", "Go on even if gaps void most windows."),
     flag("--dry-run", "Print the tiles, the memory and the time that the profile would take, and write nothing."),
 )

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from daskmds.jit import callee, inlined, inner
-from daskmds.profile.kernel import SWEEP, Rules
+from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import (
     BELOW_ANY_CORRELATION,
     NO_MATCH,
@@ -17,6 +17,7 @@ from daskmds.profile.matches import (
     neighbors,
 )
 from daskmds.profile.neighborhoods import Neighborhoods, Region, Starts
+from daskmds.profile.pilot import SWEEPING, Method
 from daskmds.profile.plan import Search, block_length
 from daskmds.profile.tiles import Improvements, merge, run_tiles
 from daskmds.profile.windows import OK, Windows, covariance, describe, step_terms
@@ -26,7 +27,7 @@ _BRIEF = 2**16  # samples: a coarse search that is over too soon to share out
 _NORM_RATIO = 4  # a running sum is followed only while the norms stay within this factor
 
 
-def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0) -> None:
+def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0, method: Method = SWEEPING) -> None:
     """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
     windows, rules = neighborhoods.windows, neighborhoods.rules
     m, x = rules.window, windows.samples
@@ -37,8 +38,8 @@ def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0
     is_valid = describe(coarse, coarse_rules.window).status == OK
     edges = np.unique([0, min(first // factor, len(is_valid) - 1), len(is_valid)])
     search = Search(np.full(len(is_valid), NO_MATCH), edges, np.tile(edges[1:] == edges[-1], (len(edges) - 1, 1)))
-    search.cut(is_valid, block_length(len(is_valid), coarse_rules.window))
-    run_tiles(coarse, coarse_rules, search, SWEEP, lambda i, j: None, brief=len(coarse) < _BRIEF)
+    search.cut(is_valid, block_length(len(is_valid), coarse_rules.window, method.cost))
+    run_tiles(coarse, coarse_rules, search, method.tile, lambda i, j: None, brief=len(coarse) < _BRIEF)
     others = (neighbors(search.keys) * factor).clip(max=len(keys) - 1)
     others[: edges[-2]] = -1
     neighborhoods.run(partial(_refined, rules, factor, True), others, lambda _, found: merge(keys, found), factor)

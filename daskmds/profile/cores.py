@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from daskmds.jit import callee, inlined, inner, pasted
 from daskmds.profile import fft
 from daskmds.profile import vectors as v
+from daskmds.profile.bound import transform_error
 from daskmds.profile.replay import Side, Sums, replay
 from daskmds.profile.stretches import Scratch, Stretches, fill, moments, set_bounds, set_thresholds
 from daskmds.profile.sweep import best_lane
@@ -99,11 +100,6 @@ class Cut(NamedTuple):
         size = max(fft.SHORTEST, 2 ** int(np.ceil(np.log2(min(cheapest, cores + length - 1)))))
         each = min((size - length + 1) // LANES * LANES, cores)
         return cls(size, each, -(-cores // each))
-
-
-def transform_error(size: int) -> float:
-    """Of a correlation of two real inputs, as one complex one, with a third; all of norm 1 at most (Percival 2003)."""
-    return 2.0**-24 * (20 * np.log2(size) + 10)
 
 
 def follow_error(height: int) -> float:

@@ -25,6 +25,7 @@ def matrix_profile(
     noise_floor: float = 0,
     *,
     approximate: bool = False,
+    device: str = "cpu",
     revise: bool = False,
     allow_gaps: bool = False,
     allow_jumps: bool = False,
@@ -47,6 +48,9 @@ def matrix_profile(
     approximate : bool
         For a first look: search a coarser series, then refine. Distances are true, but neighbours may not be the
         nearest. A later exact call on the same store starts from them.
+    device : {"cpu", "cuda"}
+        Where the pairs are searched. "cuda" needs an NVIDIA GPU and the `cuda` extra; on a cluster, a GPU for each
+        worker. The result is the same, and a store may change between them.
     revise : bool
         Let the input change stored readings, and the options differ from the store's.
     allow_gaps : bool
@@ -71,7 +75,7 @@ def matrix_profile(
     """
     with writing(store) as writer:
         job = prepare(
-            as_series(writer, series, revise, allow_jumps), window, exclusion, noise_floor, revise, allow_gaps
+            as_series(writer, series, revise, allow_jumps), window, exclusion, noise_floor, revise, allow_gaps, device
         )
         complete(job, writer, progress, approximate)
         array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))

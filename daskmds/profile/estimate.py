@@ -10,7 +10,6 @@ from daskmds.durations import Length
 from daskmds.history.series import Series
 from daskmds.profile import pilot
 from daskmds.profile.job import Job, choose_method, prepare
-from daskmds.profile.kernel import compute_tile
 
 # Bytes, measured by benchmarks/scale.py.
 _LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 110, 240
@@ -24,9 +23,9 @@ def _rate(job: Job, method: pilot.Method) -> float:
     seconds = pairs = 0.0
     for piece in pilot.pieces(job.scaled.windows.samples, rules.window, job.search, _PIECES, length, length):
         # A real tile starts from the thresholds of the diagonal's tiles.
-        rows, columns = (block._replace(keys=compute_tile(block, block, rules, method.height)[0]) for block in piece)
+        rows, columns = (block._replace(keys=method.tile(block, block, rules)[0]) for block in piece)
         began = time.perf_counter()
-        compute_tile(rows, columns, rules, method.height)
+        method.tile(rows, columns, rules)
         seconds += time.perf_counter() - began
         pairs += (columns.starts.stop - np.array(rows.starts)).clip(1, len(columns.keys)).sum()
     return pairs / seconds
@@ -39,8 +38,9 @@ def estimate(
     noise_floor: float = 0,
     revise: bool = False,
     allow_gaps: bool = False,
+    device: str = "cpu",
 ) -> dict[str, Any]:
-    job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps)
+    job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps, device)
     method = choose_method(job)
     todo, sizes, m = job.search.todo, np.diff(job.search.edges), job.rules.window
     pairs, threads, seconds = job.search.left(), tasks.thread_count(), 0.0

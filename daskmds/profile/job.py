@@ -9,7 +9,7 @@ import xarray as xr
 from daskmds import durations, tasks
 from daskmds.errors import InputError, refuse_changed, whole_number
 from daskmds.history.series import Series
-from daskmds.profile import pilot, plan, resume
+from daskmds.profile import devices, pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
@@ -36,6 +36,7 @@ class Job:
     scaled: Neighborhoods  # the windows and the rules, in units that float64 can square
     search: Search
     resumed: bool  # whether the search is the store's own, of this very series
+    device: str
 
 
 def _rules(
@@ -94,8 +95,10 @@ def prepare(
     noise_floor: float = 0,
     revise: bool = False,
     allow_gaps: bool = False,
+    device: str = "cpu",
 ) -> Job:
     """Check the options against the store and plan what is left. Nothing is written."""
+    devices.check(device)
     history, values = series.history, series.array.values
     rules = _rules(series.array, window, exclusion, noise_floor)
     scaled, factor = rescaled(values)
@@ -111,30 +114,33 @@ def prepare(
     resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
     search = earlier[1] if earlier and resumed else plan.plan(values, rules.window, earlier)
     search.cut(windows.status == OK, plan.block_length(len(search.keys), rules.window))
-    return Job(series, rules, Neighborhoods(windows, scaled_rules), search, resumed)
+    return Job(series, rules, Neighborhoods(windows, scaled_rules), search, resumed, device)
 
 
 def choose_method(job: Job) -> pilot.Method:
     """Seed a long search, choose how its tiles are searched, and size them for that."""
     search, rules, valid = job.search, job.scaled.rules, job.scaled.windows.status == OK
-    method = pilot.SWEEPING
-    if search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
+    method, processors = pilot.SWEEPING, tasks.thread_count()
+    if job.device == devices.CUDA:
+        method, processors = pilot.ON_GPU, tasks.process_count()
+    elif search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
         method = pilot.choose(job.scaled.windows.samples, rules, search, float(valid.mean()))
-    search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
+    search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, processors))
     return method
 
 
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
     """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
-    search, values, method = job.search, job.series.array.values, pilot.SWEEPING
+    search, values = job.search, job.series.array.values
+    method = pilot.ON_GPU if job.device == devices.CUDA else pilot.SWEEPING
     if writer and job.series.history.revised and "salient" in attributes(writer):
         withdraw(writer, "salient", remove=True)
     job.series.history.commit(writer)
     if search.todo.any() and approximate:
-        approximate_matches(job.scaled, search.keys)
+        approximate_matches(job.scaled, search.keys, method=method)
     elif search.todo.any():
         method = choose_method(job)
     pairs, left = search.pairs(), search.left()
@@ -154,4 +160,4 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         progress_bar("profile", left, progress) as advance,
         Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
     ):
-        run_tiles(job.scaled.windows.samples, job.scaled.rules, search, method.height, merged)
+        run_tiles(job.scaled.windows.samples, job.scaled.rules, search, method.tile, merged)

@@ -1,5 +1,6 @@
 """One tile of the matrix profile: by the core bound where that pays, and by the sweep elsewhere."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ class Rules(NamedTuple):
     window: int
     exclusion: int
     noise_floor: float
+
+
+TileFunction = Callable[[Block, Block, Rules], tuple[Keys, Keys]]
 
 
 def sides(rows: Block, columns: Block, rules: Rules) -> tuple[Side, Side]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmds.profile import cores
-from daskmds.profile.kernel import SWEEP, Rules, sides
+from daskmds.profile.devices import tile_on_gpu
+from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
 from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
@@ -24,11 +25,16 @@ _LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
 
 
 class Method(NamedTuple):
-    height: int
+    tile: TileFunction
     cost: float  # of a pair, if sweeping it costs 1
 
 
-SWEEPING = Method(SWEEP, 1.0)
+SWEEPING = Method(compute_tile, 1.0)
+ON_GPU = Method(tile_on_gpu, 0.01)  # it needs no pilot
+
+
+def by_cores(height: int, cost: float) -> Method:
+    return Method(partial(compute_tile, height=height), cost)
 
 
 def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, columns: int) -> list[tuple[Block, Block]]:
@@ -64,7 +70,7 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
         following = max(following / max(sum(each.pairs for each in found), 1), 1e-9)
         ratio = (transforms(height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
         better = int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // _TALLEST))
-        method = Method(better, transforms(better) + following * (better / height) ** _GROWTH)
+        method = by_cores(better, transforms(better) + following * (better / height) ** _GROWTH)
         if 1 / _SETTLED < better / height < _SETTLED:
             break
         height = better

@@ -63,8 +63,13 @@ def side_of(block: Block, other: Block, m: int, noise_floor: float) -> Side:
 def set_min_correlations(side: Side, other_start: int, other_stop: int, least_offset: int) -> None:
     """Against those windows of another block that are at least so far away."""
     for i in range(len(side.keys)):
-        nearest = max(other_start - side.first - i, side.first + i - other_stop + 1, least_offset)
-        side.min_correlation[i] = min_correlation_of(side.keys[i], nearest) if side.inverse[i] else np.inf
+        side.min_correlation[i] = min_correlation_against(side, i, other_start, other_stop, least_offset)
+
+
+@inlined
+def min_correlation_against(side: Side, i: int, other_start: int, other_stop: int, least_offset: int) -> float:
+    nearest = max(other_start - side.first - i, side.first + i - other_stop + 1, least_offset)
+    return min_correlation_of(side.keys[i], nearest) if side.inverse[i] else np.inf
 
 
 @inner
@@ -74,6 +79,32 @@ def _fill(side: Side, m: int) -> None:
             side.inverse[i] = 1.0 / side.windows.norm[i]
             if i and side.windows.status[i - 1] == OK:
                 side.df[i], side.dg[i] = step_terms(side.windows, i, m)
+
+
+@inlined
+def put_off(sums: Sums, row: int, shift: int, most_correlation: float) -> bool:
+    """Whether a pair whose grade is in doubt will be computed later. The GPU replaces this, and `set_key`."""
+    return False
+
+
+@inlined
+def set_key(keys: Keys, i: int, key: int) -> None:
+    keys[i] = key
+
+
+@inlined
+def _improve(side: Side, i: int, key: int) -> int:
+    if key >= side.keys[i]:
+        return 0
+    set_key(side.keys, i, key)
+    side.min_correlation[i] = min_correlation_of(key, 0)
+    return 1
+
+
+@inlined
+def record(rows: Side, i: int, columns: Side, j: int, grade: int, offset: int) -> int:
+    """Return the keys that this pair improved."""
+    return _improve(rows, i, key_of(grade, offset)) + _improve(columns, j, key_of(grade, -offset))
 
 
 @inlined
@@ -101,16 +132,11 @@ def replay(rows: Side, columns: Side, m: int, start: int, stop: int, shift: int,
             continue
         raised, grade = max(raised, 0), grade_of(correlation + error_bound)
         if grade != grade_of(correlation - error_bound):
+            if put_off(sums, row, shift, correlation + error_bound):
+                continue
             cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
             grade = grade_of(cov * scale)
-        key = key_of(grade, offset)
-        if key < rows.keys[i]:
-            rows.keys[i], rows.min_correlation[i] = key, min_correlation_of(key, 0)
-            raised += 1
-        key = key_of(grade, -offset)
-        if key < columns.keys[j]:
-            columns.keys[j], columns.min_correlation[j] = key, min_correlation_of(key, 0)
-            raised += 1
+        raised += record(rows, i, columns, j, grade, offset)
     sums.row[lane] = stop - 1 if is_running else -m
     sums.cov[lane], sums.magnitude[lane], sums.least_scale[lane] = cov, magnitude, least_scale
     return raised

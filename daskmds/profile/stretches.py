@@ -9,16 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmds.jit import callee, reduction
+from daskmds.profile.bound import (
+    MOST_SCALE,
+    NOT_A_READING,
+    SQUARES_ERROR,
+    angles_of,
+    min_rho_of,
+    spare_of,
+    threshold_of,
+)
 from daskmds.profile.layout import slide_minimum
 from daskmds.profile.replay import Side
 from daskmds.profile.vectors import LANES, Reals, aligned
 from daskmds.profile.windows import Floats
 
-_NOT_A_READING = 1e160  # no window that takes part holds so large a sample
-_MOST_SCALE = 1e18  # by which the error bound alone passes any test; the product of two fits float32
-_TEST_ROUNDING = 2.0**-19  # of the few float32 operations in a test, on numbers up to 1
-_CAST = 2.0**-22  # of a square that is stored as float32
-_CANNOT_IMPROVE = 2.0  # as a threshold
 _MARGIN = 4 * LANES  # for loads that hang over the end
 
 
@@ -67,14 +71,14 @@ def _normalise(x: Floats, blanks_before: int, out: Floats) -> float:
     """Write x, centred and of norm 1, with 0 for what is missing. Return the norm that it had."""
     total, count = 0.0, 0
     for k in range(len(x)):
-        is_reading = abs(x[k]) < _NOT_A_READING
+        is_reading = abs(x[k]) < NOT_A_READING
         total += x[k] if is_reading else 0.0
         count += is_reading
     for k in range(len(out)):
         out[k] = 0.0
     own, centre, size = out[blanks_before:], total / max(count, 1), 1e-290
     for k in range(len(x)):
-        own[k] = x[k] - centre if abs(x[k]) < _NOT_A_READING else 0.0
+        own[k] = x[k] - centre if abs(x[k]) < NOT_A_READING else 0.0
         size += abs(own[k])
     squares, shrink = 1e-290, 1 / size  # the squares themselves might overflow
     for k in range(len(x)):
@@ -117,24 +121,19 @@ def fill(stretches: Stretches, k: int, side: Side, core: int, m: int, scratch: S
     inverse, negated_squares = stretches.inverse[at:], scratch.values
     for i in range(windows):
         ratio = side.inverse[np.uint64(first + i)] * unit if 0 <= first + i < len(side.keys) else 0.0
-        inverse[i] = min(ratio, _MOST_SCALE) if ratio > 0 else np.nan
+        inverse[i] = min(ratio, MOST_SCALE) if ratio > 0 else np.nan
         negated_squares[i] = -1 / (ratio * ratio) if ratio > 0 else np.inf
     max_sin, max_cos, scale = stretches.max_sin[at:], stretches.max_cos[at:], stretches.scale[at:]
     slide_minimum(negated_squares, scratch.most, 0, stretches.cores, height)
     for i in range(windows):
         scratch.values[i] = abs(negated_squares[i])
     slide_minimum(scratch.values, scratch.least, 0, stretches.cores, height)
-    # The running sums are of numbers up to 1, so this bounds their rounding and that of the windows' norms.
-    error, share = len(x) * 2.0**-49, 1 / length
+    error, share = len(x) * SQUARES_ERROR, 1 / length
     leaving, entering = x[height - 1 :], x[m:]
     total, squares = moments(leaving[:length])
     for c in range(stretches.cores):
         core_squares = squares - total * total * share
-        least, most = max(core_squares - error, 0.0), core_squares + error
-        smallest, largest = scratch.least[c] * (1 - _CAST), -scratch.most[c] * (1 + _CAST)
-        scale[c] = min(1 / np.sqrt(np.float32(least)), _MOST_SCALE) if smallest < np.inf else np.nan
-        max_cos[c] = np.sqrt(np.float32(most / max(smallest, most)))
-        max_sin[c] = np.sqrt(np.float32(1 - least / max(largest, most)))
+        scale[c], max_cos[c], max_sin[c] = angles_of(core_squares, error, scratch.least[c], -scratch.most[c])
         total += entering[c] - leaving[c]
         squares += entering[c] * entering[c] - leaving[c] * leaving[c]
 
@@ -147,7 +146,7 @@ def set_thresholds(stretches: Stretches, k: int, side: Side, core: int, start: i
     known = side.min_correlation[first + start : first + max(start, stop)]
     threshold = stretches.threshold[k * stretches.room + start :]
     for i in range(len(known)):
-        threshold[i] = min(known[i], _CANNOT_IMPROVE) - _TEST_ROUNDING
+        threshold[i] = threshold_of(known[i])
 
 
 @callee
@@ -159,11 +158,9 @@ def set_bounds(stretches: Stretches, k: int, side: Side, core: int, scratch: Scr
     for i in range(windows):
         values[i] = threshold[i] if inverse[i] > 0 else np.inf
     slide_minimum(values, stretches.min_threshold[at:], 0, cores, stretches.height)
-    for i in range(windows):  # the squares that a match may leave unexplained, negated
-        best = max(np.float64(threshold[i]), 0.0)
-        values[i] = (best * best - 1) / (np.float64(inverse[i]) * inverse[i]) if inverse[i] > 0 else np.inf
+    for i in range(windows):
+        values[i] = spare_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
     slide_minimum(values, scratch.least, 0, cores, stretches.height)
     min_rho, scale = stretches.min_rho[at:], stretches.scale[at:]
     for c in range(cores):
-        square = np.float32(1 + np.float64(scratch.least[c]) * scale[c] * scale[c] - _TEST_ROUNDING)
-        min_rho[c] = np.sqrt(square) - _TEST_ROUNDING if square > 0 else -np.inf
+        min_rho[c] = min_rho_of(scratch.least[c], scale[c])

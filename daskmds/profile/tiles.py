@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from daskmds import tasks
-from daskmds.profile.kernel import Rules, compute_tile
+from daskmds.profile.kernel import Rules, TileFunction
 from daskmds.profile.matches import Keys
 from daskmds.profile.plan import Search
 from daskmds.profile.replay import Block
@@ -28,10 +28,10 @@ def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.A
     return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)
 
 
-def _tile(rules: Rules, height: int, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
+def _tile(rules: Rules, compute: TileFunction, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
     blocks = [Block(first, x, keys) for (first, keys), x in zip(known, samples, strict=True)]
     improvements = []
-    for block, keys in zip(blocks, compute_tile(blocks[0], blocks[-1], rules, height), strict=False):
+    for block, keys in zip(blocks, compute(blocks[0], blocks[-1], rules), strict=False):
         better = np.flatnonzero(keys < block.keys)
         improvements.append(((better + block.first).astype(np.int32), keys[better]))
     return improvements
@@ -43,7 +43,12 @@ def merge(keys: Keys, improvements: Improvements) -> None:
 
 
 def run_tiles(
-    values: Floats, rules: Rules, search: Search, height: int, merged: Callable[[int, int], None], brief: bool = False
+    values: Floats,
+    rules: Rules,
+    search: Search,
+    compute: TileFunction,
+    merged: Callable[[int, int], None],
+    brief: bool = False,
 ) -> None:
     """Finish the search, calling `merged(i, j)` after each tile."""
     blocks = overlapping_blocks(values, search.edges, rules.window)
@@ -55,7 +60,7 @@ def run_tiles(
         sides = sorted({i, j})
         # Views again: on threads, a tile starts from whatever has been merged by then.
         known = [(edges[k], search.keys[edges[k] : edges[k + 1]]) for k in sides]
-        return (i, j), dask.delayed(partial(_tile, rules, height, known), pure=False)(*(samples[k] for k in sides))
+        return (i, j), dask.delayed(partial(_tile, rules, compute, known), pure=False)(*(samples[k] for k in sides))
 
     def ended(at: tuple[int, int], sides: list[Improvements]) -> None:
         for improvements in sides:

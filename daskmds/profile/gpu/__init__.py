@@ -1,0 +1,1 @@
+"""A tile on an NVIDIA GPU. Only the processes that compute such tiles import this."""

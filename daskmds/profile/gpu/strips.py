@@ -1,0 +1,111 @@
+"""The CPU's `replay` on the GPU. A thread takes a *strip*: the rows of one core, along one diagonal.
+
+Where the running sum leaves a pair's grade in doubt, the CPU computes it directly at once. Here a whole warp would wait
+for that, mostly for pairs that are soon beaten. So they are noted, and settled together if they still matter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import cuda
+
+from daskmds.profile import matches, replay, windows
+from daskmds.profile.gpu.runtime import Array, device, kernel, ported, xp
+from daskmds.profile.replay import Side
+
+_TERMS = 128  # that are summed from 0, which keeps the rounding within the CPU's
+
+
+class Queue(NamedTuple):
+    entries: Array  # a row, and how much further on its column is
+    count: Array  # of one element
+
+    @classmethod
+    def of(cls, room: int) -> "Queue":
+        return cls(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64))
+
+
+class Doubts(NamedTuple):
+    pairs: Queue
+    most_correlation: Array
+
+    @classmethod
+    def of(cls, room: int) -> "Doubts":
+        return cls(Queue.of(room), xp.empty(room))
+
+
+class _Sums(NamedTuple):
+    """As `replay.Sums`, of one diagonal."""
+
+    row: Array
+    cov: Array
+    magnitude: Array
+    least_scale: Array
+    doubts: Doubts
+
+
+@device
+def enqueue(queue: Queue, row: int, shift: int) -> int:
+    """Return its place, which is past the end if there was no room."""
+    at = cuda.atomic.add(queue.count, 0, 1)
+    if at < len(queue.entries):
+        queue.entries[at, 0], queue.entries[at, 1] = row, shift
+    return at
+
+
+@device
+def _put_off(sums: _Sums, row: int, shift: int, most_correlation: float) -> bool:
+    at = enqueue(sums.doubts.pairs, row, shift)
+    if at >= len(sums.doubts.most_correlation):
+        return False
+    sums.doubts.most_correlation[at] = most_correlation
+    return True
+
+
+@device
+def _set_key(keys: Array, i: int, key: int) -> None:
+    cuda.atomic.min(keys, i, key)
+
+
+@device
+def _centred_dot(x: Array, x_mean: float, y: Array, y_mean: float) -> float:
+    total = 0.0
+    for start in range(0, len(x), _TERMS):
+        part = 0.0
+        for k in range(start, min(start + _TERMS, len(x))):
+            part += (x[np.uint64(k)] - x_mean) * (y[np.uint64(k)] - y_mean)
+        total += part
+    return total
+
+
+_replay = ported(replay.replay, put_off=_put_off, set_key=_set_key, _centred_dot=_centred_dot)
+_record = ported(replay.record, set_key=_set_key)
+_covariance = ported(windows.covariance, _centred_dot=_centred_dot)
+_grade_of = ported(matches.grade_of)
+
+
+@kernel
+def follow(rows: Side, columns: Side, m: int, height: int, strips: Queue, doubts: Doubts) -> None:
+    sums = _Sums(
+        cuda.local.array(1, np.int64),
+        cuda.local.array(1, np.float64),
+        cuda.local.array(1, np.float64),
+        cuda.local.array(1, np.float64),
+        doubts,
+    )
+    for at in range(cuda.grid(1), strips.count[0], cuda.gridsize(1)):
+        row, shift = np.int64(strips.entries[at, 0]), np.int64(strips.entries[at, 1])
+        sums.row[0] = -m
+        stop = min(row + height, len(rows.keys), len(columns.keys) - shift)
+        _replay(rows, columns, m, max(row, -shift), stop, shift, sums, 0)
+
+
+@kernel
+def settle(rows: Side, columns: Side, m: int, doubts: Doubts) -> None:
+    for at in range(cuda.grid(1), min(doubts.pairs.count[0], len(doubts.most_correlation)), cuda.gridsize(1)):
+        i = np.int64(doubts.pairs.entries[at, 0])
+        j = i + doubts.pairs.entries[at, 1]
+        if doubts.most_correlation[at] >= min(rows.min_correlation[i], columns.min_correlation[j]):
+            cov = _covariance(rows.windows, i, columns.windows, j, m)
+            grade = _grade_of(cov * (rows.inverse[i] * columns.inverse[j]))
+            _record(rows, i, columns, j, grade, columns.first + j - rows.first - i)

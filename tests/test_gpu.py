@@ -1,0 +1,235 @@
+"""The GPU's tile against the CPU's and brute force. Without a GPU it runs under the CUDA simulator, on less input."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from hard_series import drawn, walk, with_values, with_voids
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import assert_exact, correlations
+
+import daskmds as dm
+from daskmds import simulate
+from daskmds.profile import job, kernel, pilot
+from daskmds.profile.bound import transform_error
+from daskmds.profile.gpu import strips, tile
+from daskmds.profile.gpu.cores import Cores
+from daskmds.profile.gpu.runtime import IS_SIMULATED, fft, xp
+from daskmds.profile.kernel import Rules
+from daskmds.profile.matches import NO_MATCH
+from daskmds.profile.replay import Block
+from daskmds.profile.windows import rescaled
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # simulated kernels overflow to inf, as real ones do
+N = 130 if IS_SIMULATED else 2400
+SHAPES = [(16, 4)] if IS_SIMULATED else [(4, 2), (33, 5), (120, 40), (300, 70)]
+HARD = with_voids(N)
+real = [pytest.mark.gpu, pytest.mark.skipif(IS_SIMULATED, reason="needs a GPU")]
+
+
+def on_a_real_gpu(test):
+    return real[0](real[1](test))
+
+
+@pytest.fixture
+def by_cores(monkeypatch):
+    """Call it with a height, which every round but the first then takes, in many batches."""
+    monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
+    monkeypatch.setattr(tile, "_BATCH", 2**12 if IS_SIMULATED else 2**16)
+
+    def choose(height):
+        monkeypatch.setattr(tile.Tile, "_choose", lambda own, _: (Cores(own.rows, own.columns, own.m, height), 1.0))
+
+    return choose
+
+
+def block(series, m, start=0, stop=None):
+    samples = rescaled(np.asarray(series, float))[0][start:stop]
+    return Block(start, samples, np.full(len(samples) - m + 1, NO_MATCH))
+
+
+def assert_same_keys(rows, columns, rules, from_scratch=True):
+    """From the best matches but a tie, which puts every threshold at its tightest, and from no matches."""
+    best = kernel.compute_tile(rows, columns, rules)
+    tight = [own._replace(keys=keys + (keys < NO_MATCH)) for own, keys in zip([rows, columns], best, strict=True)]
+    for down, across in [tight, (rows, columns)][: 1 + from_scratch]:
+        found = tile.compute_tile(down, down if rows is columns else across, rules)
+        np.testing.assert_array_equal(np.concatenate(found), np.concatenate(best))
+
+
+@pytest.mark.parametrize(("m", "height"), SHAPES)
+@pytest.mark.parametrize("name", HARD)
+def test_the_same_keys_as_on_the_cpu(name, m, height, by_cores):
+    by_cores(height)
+    whole = block(HARD[name], m)
+    assert_same_keys(whole, whole, Rules(m, m // 4, 0.0), from_scratch=not IS_SIMULATED)
+
+
+@pytest.mark.parametrize("cut", [30, 320])
+def test_a_tile_of_unequal_sides_and_several_stretches(cut, by_cores):
+    by_cores(3)
+    series = with_values(walk(340), [100, 200], [np.nan, 1e9])
+    assert_same_keys(block(series, 12, 0, cut + 11), block(series, 12, cut), Rules(12, 5, 0.0), not IS_SIMULATED)
+
+
+def test_best_correlations_that_are_negative(by_cores):
+    by_cores(5)
+    series, m, exclusion = with_voids(150)["one arch"], 25, 80
+    assert (correlations(series, m, exclusion).max(1)[:30] < -0.9).all()
+    whole = block(series, m)
+    assert_same_keys(whole, whole, Rules(m, exclusion, 0.0))
+
+
+@pytest.mark.parametrize("room", [3, 10**6])
+def test_grades_in_doubt_are_settled_with_or_without_room_to_note_them(room, monkeypatch):
+    noted, launch = [], tile.launch
+
+    def counted(function, *args):
+        if function is strips.settle:
+            noted.append(int(args[-1].pairs.count[0]))
+        launch(function, *args)
+
+    monkeypatch.setattr(tile, "_DOUBTS", room)
+    monkeypatch.setattr(tile, "launch", counted)
+    whole = block(walk(N + 40), 8)
+    assert_same_keys(whole, whole, Rules(8, 2, 0.0))
+    assert max(noted) > 3
+
+
+@settings(max_examples=6 if IS_SIMULATED else 200)
+@given(st.data())
+def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
+    series, m, exclusion = drawn(data, with_voids, 80 if IS_SIMULATED else 900)
+    tiling(data.draw(st.integers(len(series) // 3, len(series))))
+    by_cores(data.draw(st.integers(2, m // 2)))
+    assert_exact(dm.matrix_profile(series, m, exclusion=exclusion, device="cuda"), series, m, exclusion)
+
+
+@on_a_real_gpu
+@pytest.mark.parametrize("m", [4, 33, 300, 3000])
+@pytest.mark.parametrize("name", HARD)
+def test_the_same_profile_of_a_long_series(name, m, monkeypatch):
+    monkeypatch.setattr(tile, "_LEAST_ROUND", 1e-5)
+    series = with_voids(40_000)[name]
+    xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
+
+
+def test_most_pairs_are_never_followed(monkeypatch):
+    followed, launch = [], tile.launch
+
+    def counted(function, *args):
+        if function is strips.follow:
+            followed.append(args[3] * int(args[4].count[0]))
+        launch(function, *args)
+
+    monkeypatch.setattr(tile, "launch", counted)
+    monkeypatch.setattr(tile, "_LEAST_ROUND", 1e-9)
+    series, m = (np.resize(walk(30), 400), 60) if IS_SIMULATED else (simulate.fridge_year(40).values.repeat(8), 1000)
+    series = series + np.random.default_rng(0).normal(0, 0.05, len(series))
+    xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
+    assert 0 < sum(followed) < (0.5 if IS_SIMULATED else 0.03) * (len(series) - m) ** 2 / 2
+
+
+@on_a_real_gpu
+@pytest.mark.parametrize("size", [2**8, 2**10, 2**13, 2**17, 2**21])
+def test_cufft_is_well_within_the_error_bound(size):
+    rng, k = np.random.default_rng(size), np.arange(size)
+    x = np.array([rng.normal(size=size), k == 3, np.sin(k * 0.37), k < size // 3, (-1.0) ** k], np.float32)
+    x = x / np.linalg.norm(x, axis=1, keepdims=True)
+    one, other = (x + 1j * np.roll(x, 7, 1))[:, None], x.astype(np.complex64)[None]
+    expected = np.fft.ifft(np.fft.ifft(one.astype(complex), norm="forward") * np.fft.fft(other.astype(complex)))
+    spectra = fft.ifft(xp.array(one), norm="forward") * fft.fft(xp.array(other), norm="forward")
+    assert spectra.dtype == np.complex64
+    assert np.abs(fft.ifft(spectra, norm="forward").get() - expected).max() < transform_error(size) / 5
+
+
+@pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_store_is_finished_and_appended_to_on_the_other_device(devices, tmp_path, tiling, monkeypatch):
+    series, run_tiles, left = with_values(walk(N), N // 2, np.nan), job.run_tiles, []
+    tiling(N // 4)
+
+    def stopping(values, rules, search, compute, merged):
+        def stop(i, j):
+            merged(i, j)
+            if search.todo.sum() == 4:
+                raise KeyboardInterrupt
+
+        run_tiles(values, rules, search, compute, stop)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(job, "run_tiles", stopping)
+        dm.matrix_profile(series[:-20], 10, tmp_path, device=devices[0])
+    monkeypatch.setattr(job, "run_tiles", lambda *args: left.append(args[2].left()) or run_tiles(*args))
+    for n, device in (N - 20, devices[1]), (N, devices[0]):
+        xr.testing.assert_equal(
+            dm.matrix_profile(series[:n], 10, tmp_path, device=device), dm.matrix_profile(series[:n], 10)
+        )
+    assert 0 < left[0] < 0.6 * left[1] and left[2] < 0.4 * left[3]
+
+
+def test_worker_processes_give_the_same(workers, tiling):
+    tiling(N // 2)
+    xr.testing.assert_identical(dm.matrix_profile(walk(N), 10, device="cuda"), dm.matrix_profile(walk(N), 10))
+    loaded = workers.run(lambda: "daskmds.profile.gpu.tile" in __import__("sys").modules)
+    assert any(loaded.values())
+
+
+def test_an_approximate_profile_is_the_same_and_searched_on_the_gpu(monkeypatch):
+    tiles, on_gpu = [], pilot.ON_GPU
+    monkeypatch.setattr(pilot, "ON_GPU", on_gpu._replace(tile=lambda *args: tiles.append(1) or on_gpu.tile(*args)))
+    found = dm.matrix_profile(walk(400), 40, approximate=True, device="cuda")
+    xr.testing.assert_identical(found, dm.matrix_profile(walk(400), 40, approximate=True))
+    assert tiles
+
+
+def test_the_command_line_takes_the_device(cli):
+    np.save("x.npy", walk(80))
+    cli("profile", "x.npy", "--window", 10, "--device", "cuda", "--dry-run")
+    cli("map", "x.npy", "--window", 10, "--device", "cuda", "--store", "s")
+    assert_exact(dm.open_result("s", "profile"), walk(80), 10)
+
+
+def test_without_a_gpu_the_option_is_refused_and_nothing_stored(python, tmp_path):
+    script = """
+import sys, numpy, daskmds as dm
+try:
+    dm.matrix_profile(numpy.arange(50) % 7, 10, sys.argv[1], device="cuda")
+except dm.InputError as error:
+    print(error)
+"""
+    said = python("-c", script, tmp_path / "s", NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES="")
+    assert "device='cuda' does not work" in said and "leave device out" in said
+    assert not (tmp_path / "s").exists()
+    with pytest.raises(dm.InputError, match="'cpu', 'cuda', not 'gpu'"):
+        dm.matrix_profile(walk(50), 10, device="gpu")
+
+
+def test_every_kernel_compiles_for_a_gpu(python):
+    """The simulator checks no types. Here NumPy stands in for CuPy, and each launch only compiles."""
+    script = """
+import sys, types, numpy, scipy, numba.cuda
+numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
+from daskmds.profile import kernel, replay
+sys.modules |= {"cupy": numpy, "cupyx": scipy, "cupyx.scipy": scipy}
+from daskmds.profile.gpu import runtime
+runtime.viewed, done = lambda value: value, set()
+
+def compile(function, *args):
+    if function not in done:
+        done.add(function)
+        numba.cuda.compile_ptx(function.py_func, tuple(map(function.typeof_pyval, args)), cc=(9, 0))
+
+runtime.launch, runtime.launch_by_row = compile, lambda function, rows, width, *args: compile(function, *args)
+from daskmds.profile.gpu import tile
+block, rules = replay.Block(0, numpy.arange(99.0), numpy.zeros(80, int)), kernel.Rules(20, 5, 0.0)
+own = tile.Tile(*kernel.sides(block, block, rules), rules)
+own.search()
+cores = tile.Cores(own.rows, own.columns, 20, 4)
+cores._is_valid[:] = True
+own._follow_some(cores, range(6, 80))
+modules = [module for name, module in sys.modules.items() if name.startswith("daskmds.profile.gpu.")]
+found = [value for module in modules for value in vars(module).values() if hasattr(value, "forall")]
+print(len(done), [value.__name__ for value in found if not value.targetoptions.get("device") and value not in done])
+"""
+    count, missed = python("-c", script, NUMBA_ENABLE_CUDASIM="0").split(" ", 1)
+    assert int(count) > 5 and missed.strip() == "[]"
