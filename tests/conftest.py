@@ -81,6 +81,7 @@ def tiling(monkeypatch):
 
     def cut(length):
         monkeypatch.setattr(plan, "block_length", lambda *_: length)
+        monkeypatch.setattr(plan, "block_length_for_gpus", lambda *_: length)
         monkeypatch.setattr(kernel, "_LEAST_BANDED", 0)
 
     return cut

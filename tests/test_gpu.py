@@ -21,8 +21,8 @@ from daskmds.profile.replay import Block
 from daskmds.profile.windows import rescaled
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # simulated kernels overflow to inf, as real ones do
-N = 130 if IS_SIMULATED else 2400
-SHAPES = [(16, 4)] if IS_SIMULATED else [(4, 2), (33, 5), (120, 40), (300, 70)]
+N = 130 if IS_SIMULATED else 4000
+SHAPES = [(16, 4)] if IS_SIMULATED else [(4, 2), (33, 5), (120, 40), (300, 70), (4, None), (33, None), (300, None)]
 HARD = with_voids(N)
 real = [pytest.mark.gpu, pytest.mark.skipif(IS_SIMULATED, reason="needs a GPU")]
 
@@ -33,12 +33,13 @@ def on_a_real_gpu(test):
 
 @pytest.fixture
 def by_cores(monkeypatch):
-    """Call it with a height, which every round but the first then takes, in many batches."""
+    """Call it with a height, which every round but the first then takes, in many batches; or with None, to sweep."""
     monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
-    monkeypatch.setattr(tile, "_BATCH", 2**12 if IS_SIMULATED else 2**16)
+    monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
+    monkeypatch.setattr(tile, "_STRIPS", 2**13 if IS_SIMULATED else 2**17)
 
     def choose(height):
-        monkeypatch.setattr(tile.Tile, "_choose", lambda own, _: (Cores(own.rows, own.columns, own.m, height), 1.0))
+        monkeypatch.setattr(tile.Tile, "_choose", lambda own, *_: (height and Cores(*own.sides, own.m, height), 1.0))
 
     return choose
 
@@ -86,7 +87,7 @@ def test_grades_in_doubt_are_settled_with_or_without_room_to_note_them(room, mon
 
     def counted(function, *args):
         if function is strips.settle:
-            noted.append(int(args[-1].pairs.count[0]))
+            noted.append(args[-1].pairs.length())
         launch(function, *args)
 
     monkeypatch.setattr(tile, "_DOUBTS", room)
@@ -109,7 +110,8 @@ def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
 @pytest.mark.parametrize("m", [4, 33, 300, 3000])
 @pytest.mark.parametrize("name", HARD)
 def test_the_same_profile_of_a_long_series(name, m, monkeypatch):
-    monkeypatch.setattr(tile, "_LEAST_ROUND", 1e-5)
+    monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
+    monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
     series = with_voids(40_000)[name]
     xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
 
@@ -119,11 +121,12 @@ def test_most_pairs_are_never_followed(monkeypatch):
 
     def counted(function, *args):
         if function is strips.follow:
-            followed.append(args[3] * int(args[4].count[0]))
+            followed.append(args[3] * args[4].length())
         launch(function, *args)
 
     monkeypatch.setattr(tile, "launch", counted)
-    monkeypatch.setattr(tile, "_LEAST_ROUND", 1e-9)
+    monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
+    monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
     series, m = (np.resize(walk(30), 400), 60) if IS_SIMULATED else (simulate.fridge_year(40).values.repeat(8), 1000)
     series = series + np.random.default_rng(0).normal(0, 0.05, len(series))
     xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
@@ -207,10 +210,10 @@ except dm.InputError as error:
 def test_every_kernel_compiles_for_a_gpu(python):
     """The simulator checks no types. Here NumPy stands in for CuPy, and each launch only compiles."""
     script = """
-import sys, types, numpy, scipy, numba.cuda
+import sys, types, numpy, scipy.fft, numba.cuda
 numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
 from daskmds.profile import kernel, replay
-sys.modules |= {"cupy": numpy, "cupyx": scipy, "cupyx.scipy": scipy}
+sys.modules |= {"cupy": numpy, "cupyx.scipy.fft": scipy.fft}
 from daskmds.profile.gpu import runtime
 runtime.viewed, done = lambda value: value, set()
 
@@ -219,14 +222,13 @@ def compile(function, *args):
         done.add(function)
         numba.cuda.compile_ptx(function.py_func, tuple(map(function.typeof_pyval, args)), cc=(9, 0))
 
-runtime.launch, runtime.launch_by_row = compile, lambda function, rows, width, *args: compile(function, *args)
-from daskmds.profile.gpu import tile
+runtime.launch_blocks = lambda function, blocks, threads, *args: compile(function, *args)
+from daskmds.profile.gpu import sweep, tile
 block, rules = replay.Block(0, numpy.arange(99.0), numpy.zeros(80, int)), kernel.Rules(20, 5, 0.0)
-own = tile.Tile(*kernel.sides(block, block, rules), rules)
+side = kernel.sides(block, block, rules)[0]
+own = tile.Tile(*[side, sweep.unbroken(side, 20)] * 2, rules)
 own.search()
-cores = tile.Cores(own.rows, own.columns, 20, 4)
-cores._is_valid[:] = True
-own._follow_some(cores, range(6, 80))
+own._by_cores(tile.Cores(*own.sides, 20, 4), range(6, 80))
 modules = [module for name, module in sys.modules.items() if name.startswith("daskmds.profile.gpu.")]
 found = [value for module in modules for value in vars(module).values() if hasattr(value, "forall")]
 print(len(done), [value.__name__ for value in found if not value.targetoptions.get("device") and value not in done])

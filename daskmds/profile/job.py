@@ -120,15 +120,16 @@ def prepare(
 def choose_method(job: Job) -> pilot.Method:
     """Seed a long search, choose how its tiles are searched, and size them for that."""
     search, rules, valid = job.search, job.scaled.rules, job.scaled.windows.status == OK
-    method, processors = pilot.SWEEPING, tasks.thread_count()
     if job.device == devices.CUDA:
-        method, processors = pilot.ON_GPU, tasks.process_count()
-    elif search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
+        search.cut(valid, plan.block_length_for_gpus(len(valid), rules.window, tasks.process_count()))
+        return pilot.ON_GPU
+    method = pilot.SWEEPING
+    if search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
         method = pilot.choose(job.scaled.windows.samples, rules, search, float(valid.mean()))
-    search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, processors))
+    search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 
 

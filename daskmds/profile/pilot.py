@@ -12,11 +12,11 @@ from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
 
-_TALLEST, _FIRST_TRIED, _SHORTEST = 3, 8, 64  # the window, divided by these
+TALLEST, FIRST_TRIED, _SHORTEST = 3, 8, 64  # the window, divided by these
 _LEAST_HEIGHT = 4
 _GROWTH = 2.2  # the pairs followed grow about as this power of the height
 _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
-_ROUNDS, _SETTLED = 3, 1.4
+ROUNDS, _SETTLED = 3, 1.4
 _SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
 _FEWEST_PIECES, _MOST_PIECES = 10, 64
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
@@ -52,8 +52,18 @@ def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, colum
     return [(one, other) for one, other in found]
 
 
+def better_height(m: int, height: int, transforms: float, following: float) -> int:
+    """Where the sum of the two costs is least, as far as can be told from what they are at this height."""
+    ratio = (transforms / max(_GROWTH * following, 1e-9 * transforms)) ** (1 / (_GROWTH + 1))
+    return int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // TALLEST))
+
+
+def is_settled(height: int, better: int) -> bool:
+    return 1 / _SETTLED < better / height < _SETTLED
+
+
 def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) -> Method:
-    m, height = rules.window, rules.window // _FIRST_TRIED
+    m, height = rules.window, rules.window // FIRST_TRIED
     if height < _LEAST_HEIGHT:
         return SWEEPING
     width = block_length(len(search.keys), m, _HOPED_COST)
@@ -64,14 +74,13 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     side = int(np.sqrt(_SHARE * search.left() / count))
     rows, columns = min(rows, max(side, 2 * height)), min(columns, side)
     tiles = [sides(*piece, rules) for piece in pieces(samples, m, search, int(count), rows, columns)]
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         found = [cores.search_by_cores(*tile, m, rules.exclusion, height, _LIMITS) for tile in tiles]
         following = sum(min(each.cost, cores.GIVE_UP * each.pairs) for each in found)
-        following = max(following / max(sum(each.pairs for each in found), 1), 1e-9)
-        ratio = (transforms(height) / (_GROWTH * following)) ** (1 / (_GROWTH + 1))
-        better = int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // _TALLEST))
+        following = following / max(sum(each.pairs for each in found), 1)
+        better = better_height(m, height, transforms(height), following)
         method = by_cores(better, transforms(better) + following * (better / height) ** _GROWTH)
-        if 1 / _SETTLED < better / height < _SETTLED:
+        if is_settled(height, better):
             break
         height = better
     # The sweep passes over invalid columns, which a transform cannot.

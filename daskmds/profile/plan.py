@@ -12,6 +12,7 @@ from daskmds.profile.windows import Floats
 
 _MOST_WORK = 2**36  # of a tile, in pairs swept
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2**13, 2**21
+_SHORTEST_FOR_GPUS = 2**18
 _USUAL_BLOCKS, _FEWEST_BLOCKS = 24, 4
 _TILES_A_THREAD, _CHEAP = 4, 0.2
 _MOST_CUTS = 200  # around changed windows; past this, whole blocks are redone
@@ -64,6 +65,12 @@ def block_length(count: int, m: int, cost: float = 1.0, threads: int = 1) -> int
     efficient, shareable = max(32 * m, 2**15) / cost, max(count / blocks, 3 * m)
     length = max(count / _USUAL_BLOCKS, min(efficient, shareable), _SHORTEST_BLOCK)
     return int(np.ceil(min(length, max(min(np.sqrt(_MOST_WORK / cost), _LONGEST_BLOCK), 2 * m))))
+
+
+def block_length_for_gpus(count: int, m: int, gpus: int) -> int:
+    """As few tiles as keep them all at work, since each begins with rounds that are too short to."""
+    blocks = 1 if gpus == 1 else int(np.sqrt(2 * _TILES_A_THREAD * gpus))
+    return max(min(max(-(-count // blocks), _SHORTEST_FOR_GPUS), _LONGEST_BLOCK), 2 * m)
 
 
 def plan(values: Floats, m: int, earlier: tuple[Floats, Search] | None = None) -> Search:

@@ -8,16 +8,19 @@ from numba import cuda
 
 from daskmds.profile.bound import transform_error
 from daskmds.profile.gpu import stretches
-from daskmds.profile.gpu.runtime import Array, device, fft, kernel, launch_by_row, viewed, xp
-from daskmds.profile.gpu.stretches import Bounds, batch_for
+from daskmds.profile.gpu.runtime import Array, columns_of_thread, device, fft, kernel, launch_by_row, viewed, xp
+from daskmds.profile.gpu.stretches import GROUP, Bounds, batch_for
 from daskmds.profile.gpu.strips import Queue, enqueue
 from daskmds.profile.replay import Side
+from daskmds.profile.windows import Windows
+
+_CORES = 2 * GROUP  # of a group
 
 
 class Visits(NamedTuple):
-    """Each is a pair of row cores against a stretch of the columns."""
+    """Each is a group of row cores against a stretch of the columns."""
 
-    pair: Array
+    group: Array
     stretch: Array
 
 
@@ -30,76 +33,85 @@ class _Test(NamedTuple):
 
 
 class Cores:
-    """A tile's cores of one height. A diagonal is named by its *shift*: column less row, within the tile."""
-
-    def __init__(self, rows: Side, columns: Side, m: int, height: int) -> None:
+    def __init__(self, rows: Side, down: Windows, columns: Side, across: Windows, m: int, height: int) -> None:
         self.rows, self.columns, self.height = rows, columns, height
-        self.down, self.across = stretches.of_rows(rows, m, height), stretches.of_columns(columns, m, height)
-        self.size = self.across.spectra.shape[1]
+        self.down = stretches.of_rows(rows, down, m, height)
+        self.across = stretches.of_columns(columns, across, m, height)
+        self._spectra = viewed(self.down.spectra), viewed(self.across.spectra)
+        self.visit_size = GROUP * stretches.transform_size(m)  # in numbers transformed
+        self.visit_strips = _CORES * self.across.spacing
         self.set_bounds()
 
     def set_bounds(self) -> None:
         down, across = stretches.bounds_of(self.down, self.rows), stretches.bounds_of(self.across, self.columns)
-        self._is_valid = xp.isfinite(down.scale).reshape(-1, 2).any(1)
-        error = np.float32(transform_error(self.size))
+        error = np.float32(transform_error(self.visit_size // GROUP))
         self._test = viewed(_Test(self.height, self.across.spacing, error, down, across))
 
-    def visits(self, shifts: range, most: int, is_sample: bool = False) -> Iterator[tuple[Visits, int]]:
-        """Those that these diagonals need, so many at a time, with their number in all. A sample is spread evenly."""
-        core = (2 * xp.arange(len(self._is_valid)) + 1) * self.height - 1
-        first = xp.maximum((core + shifts.start) // self.across.spacing, 0)
-        stop = xp.minimum((core + self.height + shifts.stop - 1) // self.across.spacing + 1, len(self.across.unit))
-        ends = (xp.maximum(stop - first, 0) * self._is_valid).cumsum()
-        total, behind = int(ends[-1]), stop - ends
-        step = max(-(-total // most), 1) if is_sample else 1
-        for start in range(0, total, most * step):
-            numbers = xp.arange(start, min(start + most * step, total), step)
-            pair = xp.searchsorted(ends, numbers, "right")
-            yield Visits(pair, behind[pair] + numbers), total
+    def visits(self, shifts: range, most: int, is_sample: bool = False) -> Iterator[Visits]:
+        """Those that these diagonals need, so many at a time. A sample is one such batch, spread evenly."""
+        row = np.arange(0, len(self.rows.keys), _CORES * self.height)
+        first = np.maximum((row + self.height - 1 + shifts.start) // self.across.spacing, 0)
+        last = (row + _CORES * self.height - 2 + shifts.stop) // self.across.spacing
+        stop = np.minimum(last + 1, len(self.across.unit))
+        ends = np.maximum(stop - first, 0).cumsum()
+        step = max(-(-ends[-1] // most), 1) if is_sample else 1
+        for start in range(0, ends[-1], most * step):
+            numbers = np.arange(start, min(start + most * step, ends[-1]), step)
+            group = ends.searchsorted(numbers, "right")
+            yield Visits(xp.asarray(group), xp.asarray(stop[group] - ends[group] + numbers))
 
     def scan(self, visits: Visits, shifts: range, strips: Queue) -> None:
         """Fill the queue, which must have room for all the strips of these visits."""
-        count, visits = len(visits.pair), viewed(visits)
-        z = xp.empty((batch_for(count), self.size), np.complex64)
-        launch_by_row(_multiply, count, self.size, visits, self.down.spectra, self.across.spectra, z)
+        count, size, visits = len(visits.group), self.visit_size // GROUP, viewed(visits)
+        z = xp.empty((batch_for(count), GROUP, size), np.complex64)
+        launch_by_row(_multiply, count, size, visits, *self._spectra, z)
         z = fft.ifft(z, norm="forward", overwrite_x=True)
-        strips.count.fill(0)
-        launch_by_row(_scan, count, self.size, visits, self._test, shifts.start, shifts.stop, z, strips)
+        strips.clear()
+        launch_by_row(_scan, count, size, visits, self._test, shifts.start, shifts.stop, z, strips)
 
 
 @kernel
 def _multiply(visits: Visits, rows: Array, columns: Array, out: Array) -> None:
-    visit, k = cuda.grid(2)
-    if visit < len(visits.pair):
-        one, other, product = rows[visits.pair[visit]], columns[visits.stretch[visit]], out[visit]
-        while k < len(product):
-            product[np.uint64(k)] = one[np.uint64(k)] * other[np.uint64(k)]
-            k += cuda.gridsize(2)[1]
+    visit, (k, step), products = cuda.blockIdx.x, columns_of_thread(), cuda.local.array(GROUP, np.complex64)
+    while visit < len(visits.group) and k < out.shape[2]:
+        first, at = np.uint64(visits.group[visit] * GROUP), np.uint64(k)
+        column = columns[np.uint64(visits.stretch[visit]), at]
+        for pair in range(GROUP):  # all the loads before any store, so that they overlap
+            products[pair] = rows[first + np.uint64(pair), at] * column
+        for pair in range(GROUP):
+            out[visit, pair, at] = products[pair]
+        k += step
 
 
 @device
-def _may_matter(test: _Test, a: int, b: int, cov: float) -> bool:
-    rows, columns = test.rows, test.columns
-    rho = (cov + test.error) * rows.scale[a] * columns.scale[b]
-    if not (rho >= rows.min_rho[a] or rho >= columns.min_rho[b]):
+def _may_matter(cov: float, rows: Bounds, a: int, column: Bounds) -> bool:
+    """`column` holds the numbers of one core."""
+    rho = cov * rows.scale[a] * column.scale
+    if not rho >= min(rows.min_rho[a], column.min_rho):
         return False
     rho = min(max(rho, np.float32(0)), np.float32(1))
-    upper = rho * (rows.max_cos[a] * columns.max_cos[b]) + rows.max_sin[a] * columns.max_sin[b]
-    return upper >= rows.min_threshold[a] or upper >= columns.min_threshold[b]
+    upper = rho * (rows.max_cos[a] * column.max_cos) + rows.max_sin[a] * column.max_sin
+    return upper >= min(rows.min_threshold[a], column.min_threshold)
 
 
 @kernel
-def _scan(visits: Visits, test: _Test, lowest: int, stop: int, z: Array, strips: Queue) -> None:
+def _scan(visits: Visits, test: _Test, lowest: int, end: int, z: Array, strips: Queue) -> None:
     """z holds two row cores' covariances with a stretch's cores, as its real and imaginary part."""
-    visit, k = cuda.grid(2)
-    if visit < len(visits.pair):
-        pair, first, covariances = visits.pair[visit], visits.stretch[visit] * test.each, z[visit]
-        while k < test.each:
-            both = covariances[np.uint64(k)]
-            for half in range(2):
-                a = 2 * pair + half
-                if _may_matter(test, np.uint64(a), np.uint64(first + k), both.imag if half else both.real):
-                    shift = first + k - ((a + 1) * test.height - 1)
-                    if lowest <= shift < stop:
-                        enqueue(strips, a * test.height, shift)
-            k += cuda.gridsize(2)[1]
+    visit, (k, step), covariances = cuda.blockIdx.x, columns_of_thread(), cuda.local.array(_CORES, np.float32)
+    while visit < len(visits.group) and k < test.each:
+        first, core = visits.group[visit] * _CORES, visits.stretch[visit] * test.each + k
+        for pair in range(GROUP):
+            both = z[visit, pair, np.uint64(k)]
+            covariances[2 * pair], covariances[2 * pair + 1] = both.real + test.error, both.imag + test.error
+        b, own = np.uint64(core), test.columns
+        column = Bounds(own.scale[b], own.max_cos[b], own.max_sin[b], own.min_rho[b], own.min_threshold[b])
+        passed = 0
+        for a in range(_CORES):
+            if _may_matter(covariances[a], test.rows, np.uint64(first + a), column):
+                passed |= 1 << a
+        row = first * test.height
+        while passed:
+            if passed & 1 and lowest <= core - (row + test.height - 1) < end:
+                enqueue(strips, row, core - (row + test.height - 1))
+            passed, row = passed >> 1, row + test.height
+        k += step

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from types import FunctionType
 from typing import Any
 
@@ -9,18 +10,13 @@ from numba import cuda
 from numba.extending import is_jitted
 
 IS_SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
-if IS_SIMULATED:
-    import numpy as xp
-    from scipy import fft
-else:
-    import cupy as xp  # type: ignore[no-redef]
-    from cupyx.scipy import fft
-
-__all__ = ["Array", "device", "fft", "kernel", "launch", "launch_by_row", "ported", "viewed", "xp"]
+xp: Any = import_module("numpy" if IS_SIMULATED else "cupy")
+fft: Any = import_module("scipy.fft" if IS_SIMULATED else "cupyx.scipy.fft")
 
 Array = Any
 _BLOCKS, _THREADS = 4096, 128
-_EACH, _LEAST_BLOCKS = 8, 128  # elements of a row for each thread; numba warns of fewer blocks
+_MOST_REGISTERS = 128  # so that four blocks fit a multiprocessor
+_LEAST_BLOCKS = 128  # numba warns of fewer
 
 
 def device(function: Callable[..., Any]) -> Any:
@@ -28,10 +24,11 @@ def device(function: Callable[..., Any]) -> Any:
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    compiled = cuda.jit(function)
-    if not IS_SIMULATED:
-        with suppress(RuntimeError):  # a read-only install without a home: compile in every process
-            compiled.enable_caching()
+    if IS_SIMULATED:
+        return cuda.jit(function)
+    compiled = cuda.jit(function, max_registers=_MOST_REGISTERS)
+    with suppress(RuntimeError):  # a read-only install without a home: compile in every process
+        compiled.enable_caching()
     return compiled
 
 
@@ -50,13 +47,34 @@ def viewed(value: Any) -> Any:
     return cuda.as_cuda_array(value, sync=False) if isinstance(value, xp.ndarray) and not IS_SIMULATED else value
 
 
+def launch_blocks(function: Any, blocks: tuple[int, int], threads: int, *args: Any) -> None:
+    """Run a kernel on these blocks, and perhaps on more along x."""
+    function[blocks if IS_SIMULATED else (max(blocks[0], _LEAST_BLOCKS), blocks[1]), threads](*map(viewed, args))
+
+
 def launch(function: Any, *args: Any) -> None:
     """Run a kernel that loops from `cuda.grid(1)` in steps of `cuda.gridsize(1)`."""
-    function[(1, 2) if IS_SIMULATED else (_BLOCKS, _THREADS)](*map(viewed, args))
+    launch_blocks(function, (1 if IS_SIMULATED else _BLOCKS, 1), 2 if IS_SIMULATED else _THREADS, *args)
 
 
 def launch_by_row(function: Any, rows: int, width: int, *args: Any) -> None:
-    """Run a kernel in which `cuda.grid(2)` is a row, perhaps past the last, and the first of its columns to take."""
-    threads = min(-(-width // _EACH // 32) * 32, _THREADS)
-    blocks = max(rows, _LEAST_BLOCKS), -(-width // (_EACH * threads))
-    function[(rows, 1) if IS_SIMULATED else (blocks, (1, threads))](*map(viewed, args))
+    """Run a kernel that takes row `cuda.blockIdx.x`, if there is one, at the columns of `columns_of_thread`."""
+    if IS_SIMULATED:
+        launch_blocks(function, (rows, 1), 1, *args)
+    else:
+        launch_blocks(function, (rows, min(-(-width // (2 * _THREADS)), _BLOCKS)), _THREADS, *args)
+
+
+@device
+def columns_of_thread() -> tuple[int, int]:
+    """The first, and the step."""
+    return cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x, cuda.gridDim.y * cuda.blockDim.x
+
+
+def slide_minimum(values: Array, width: int) -> Array:
+    """The least of each so many successive values, along the last axis."""
+    covered = 1
+    while covered < width:
+        shift = min(covered, width - covered)
+        values, covered = xp.minimum(values[..., shift:], values[..., :-shift]), covered + shift
+    return values

@@ -10,9 +10,12 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import bound
-from daskmds.profile.gpu.runtime import Array, device, fft, kernel, launch, ported, xp
+from daskmds.profile.gpu.runtime import Array, device, fft, kernel, launch, ported, slide_minimum, xp
+from daskmds.profile.gpu.sweep import PAD
 from daskmds.profile.replay import Side
+from daskmds.profile.windows import Windows
 
+GROUP = 8  # pairs of row cores that visit a stretch of the columns together
 _threshold_of, _spare_of = ported(bound.threshold_of), ported(bound.spare_of)
 _angles_of, _min_rho_of = ported(bound.angles_of), ported(bound.min_rho_of)
 
@@ -41,23 +44,23 @@ def transform_size(m: int) -> int:
     return max(256, 2 ** (3 * m - 1).bit_length())
 
 
-def of_rows(side: Side, m: int, height: int) -> Stretches:
-    count = -(-len(side.keys) // (2 * height)) * 2
-    x, unit = _normalised(side, 0, height, count, m + height - 1)
+def of_rows(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:
+    count = -(-len(side.keys) // (2 * GROUP * height)) * 2 * GROUP
+    x, unit = _normalised(unbroken, 0, height, count, m + height - 1)
     cores = x[:, height - 1 : m]
-    cores -= cores.mean(1, keepdims=True)
+    cores -= _totals(cores) / cores.shape[1]
     pairs = _inputs(count // 2, m)
     pairs.real[: count // 2, : m - height + 1], pairs.imag[: count // 2, : m - height + 1] = cores[::2], cores[1::2]
     spectra = fft.ifft(pairs, norm="forward", overwrite_x=True)  # the opposite sign, for a correlation
-    squares = (cores * cores).sum(1, keepdims=True)
+    squares = _totals(cores * cores)
     return Stretches(height, height - 1, height, squares, x.shape[1] * bound.SQUARES_ERROR, unit, spectra)
 
 
-def of_columns(side: Side, m: int, height: int) -> Stretches:
+def of_columns(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:
     length, size = m - height + 1, transform_size(m)
     each = size - length + 1
     count = -(-(len(side.keys) + height - 1) // each)
-    x, unit = _normalised(side, 1 - height, each, count, size + 2 * (height - 1))
+    x, unit = _normalised(unbroken, 1 - height, each, count, size + 2 * (height - 1))
     cores = x[:, height - 1 : height - 1 + size]
     inputs = _inputs(count, m)
     inputs[:count] = cores
@@ -80,21 +83,20 @@ def _running_sums(x: Array, length: int) -> Array:
     return totals[:, length - 1 :] - (totals - x)[:, : 1 - length]
 
 
-def _normalised(side: Side, start: int, spacing: int, count: int, length: int) -> tuple[Array, Array]:
-    """Stretches with 0 for what is missing, and the norms that they had."""
-    samples = side.windows.samples
-    padded = xp.full(max((count - 1) * spacing + length, len(samples) - start), np.nan)
-    padded[-start : len(samples) - start] = samples
-    x = xp.lib.stride_tricks.as_strided(padded, (count, length), (spacing * padded.itemsize, padded.itemsize))
-    is_reading = abs(x) < bound.NOT_A_READING
-    x = xp.where(is_reading, x, 0.0)
-    x -= x.sum(1, keepdims=True) / xp.maximum(is_reading.sum(1, keepdims=True), 1)
-    x *= is_reading
-    size = abs(x).sum(1, keepdims=True) + 1e-290  # the squares themselves might overflow
-    x /= size
-    norm = xp.sqrt((x * x).sum(1, keepdims=True) + 1e-290)
-    x /= norm
-    return x, (size * norm).ravel()
+def _totals(x: Array) -> Array:
+    """By row. CuPy takes seconds to compile each kind of `sum`."""
+    return x.cumsum(1)[:, -1:].copy()
+
+
+def _normalised(unbroken: Windows, start: int, spacing: int, count: int, length: int) -> tuple[Array, Array]:
+    """Stretches, and the norms that they had. One whose squares overflow is all 0, and lets every pair pass."""
+    places = xp.arange(PAD + start, PAD + start + (count - 1) * spacing + length)
+    x = unbroken.samples[places.clip(0, len(unbroken.samples) - 1)]
+    x = xp.lib.stride_tricks.as_strided(x, (count, length), (spacing * x.itemsize, x.itemsize))
+    x = x - _totals(x) / length
+    unit = xp.sqrt(_totals(x * x) + 1e-290)
+    x /= unit
+    return x, unit.ravel()
 
 
 def bounds_of(stretches: Stretches, side: Side) -> Bounds:
@@ -102,12 +104,8 @@ def bounds_of(stretches: Stretches, side: Side) -> Bounds:
     height = stretches.height
     least = xp.full((4, stretches.first + len(stretches.unit) * stretches.spacing + height), np.inf)
     launch(_by_window, side.inverse, side.min_correlation, height - 1, least)
-    width = 1
-    while width < height:
-        shift = min(width, height - width)
-        least, width = xp.minimum(least[:, shift:], least[:, :-shift]), width + shift
     bounds = Bounds(*xp.empty((len(Bounds._fields), stretches.squares.size), np.float32))
-    launch(_by_core, stretches, least, bounds)
+    launch(_by_core, stretches, slide_minimum(least, height), bounds)
     return bounds
 
 

@@ -1,4 +1,4 @@
-"""The CPU's `replay` on the GPU. A thread takes a *strip*: the rows of one core, along one diagonal.
+"""The CPU's `replay` on the GPU. A thread takes a *strip*: some successive rows, along one diagonal.
 
 Where the running sum leaves a pair's grade in doubt, the CPU computes it directly at once. Here a whole warp would wait
 for that, mostly for pairs that are soon beaten. So they are noted, and settled together if they still matter.
@@ -10,7 +10,7 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import matches, replay, windows
-from daskmds.profile.gpu.runtime import Array, device, kernel, ported, xp
+from daskmds.profile.gpu.runtime import Array, device, kernel, ported, viewed, xp
 from daskmds.profile.replay import Side
 
 _TERMS = 128  # that are summed from 0, which keeps the rounding within the CPU's
@@ -22,7 +22,13 @@ class Queue(NamedTuple):
 
     @classmethod
     def of(cls, room: int) -> "Queue":
-        return cls(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64))
+        return viewed(cls(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64)))
+
+    def clear(self) -> None:
+        xp.asarray(self.count).fill(0)
+
+    def length(self) -> int:
+        return int(xp.asarray(self.count)[0])
 
 
 class Doubts(NamedTuple):
@@ -31,7 +37,7 @@ class Doubts(NamedTuple):
 
     @classmethod
     def of(cls, room: int) -> "Doubts":
-        return cls(Queue.of(room), xp.empty(room))
+        return viewed(cls(Queue.of(room), xp.empty(room)))
 
 
 class _Sums(NamedTuple):
@@ -69,11 +75,12 @@ def _set_key(keys: Array, i: int, key: int) -> None:
 
 @device
 def _centred_dot(x: Array, x_mean: float, y: Array, y_mean: float) -> float:
-    total = 0.0
-    for start in range(0, len(x), _TERMS):
-        part = 0.0
-        for k in range(start, min(start + _TERMS, len(x))):
+    total, k = 0.0, 0
+    while k < len(x):  # on a GPU, counting a `range` takes longer than this loop's work
+        part, stop = 0.0, min(k + _TERMS, len(x))
+        while k < stop:
             part += (x[np.uint64(k)] - x_mean) * (y[np.uint64(k)] - y_mean)
+            k += 1
         total += part
     return total
 
