@@ -74,19 +74,19 @@ def some_tiles(folder):
 
     from daskmds import tasks
     from daskmds.history.source import as_series
-    from daskmds.profile import job, kernel, pilot
+    from daskmds.profile import job, pilot
 
     tasks.thread_count = lambda: 64
     work = job.prepare(as_series(None, dm.read_series(f"{folder}/*.csv"), False, False), WINDOW)
-    height, search = job.choose_method(work).height, work.search
+    compute, search = job.choose_method(work).tile, work.search
     facts = {"blocks": len(search.todo), "block": int(search.edges[1]), "seconds": [], "gains": []}
     search.todo = np.triu(search.todo, 1)
     for tile in pilot.pieces(work.scaled.windows.samples, WINDOW, search, 8, facts["block"], facts["block"]):
-        seconds, found = timed(lambda tile=tile: kernel.compute_tile(*tile, work.rules, height))
+        seconds, found = timed(lambda tile=tile: compute(*tile, work.rules))
         facts["seconds"].append(seconds)
         facts["gains"].append(sum(int((keys < block.keys).sum()) for keys, block in zip(found, tile, strict=True)))
     tracemalloc.start()
-    kernel.compute_tile(*tile, work.rules, height)
+    compute(*tile, work.rules)
     print(json.dumps(facts | {"memory": tracemalloc.get_traced_memory()[1]}))
 
 
@@ -96,19 +96,15 @@ def dispatch_cost(block, gains):
 
     from daskmds.profile import plan, tiles
 
-    def stub():
-        from daskmds.profile import tiles
-
-        def compute(rows, columns, *_):
-            return [side.keys - (np.arange(len(side.keys)) < gains / 2) for side in (rows, columns)]
-
-        tiles.compute_tile = compute
+    def stub(rows, columns, rules):
+        return [side.keys - (np.arange(len(side.keys)) < gains / 2) for side in (rows, columns)]
 
     search = plan.Search(np.full(10 * block, 2**62), np.arange(11) * block, np.triu(np.ones((10, 10), bool)))
     values = np.random.default_rng(0).normal(size=10 * block + WINDOW - 1)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
-        client.run(stub)
-        return timed(lambda: tiles.run_tiles(values, tiles.Rules(WINDOW, 0, 0.0), search, 0, lambda i, j: None))[0] / 55
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+        return (
+            timed(lambda: tiles.run_tiles(values, tiles.Rules(WINDOW, 0, 0.0), search, stub, lambda i, j: None))[0] / 55
+        )
 
 
 def simulated(cores, facts, cost, serial):

@@ -9,8 +9,8 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-if not (shutil.which("nvidia-smi") and find_spec("cupy")):
-    os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")  # before numba is imported
+HAS_GPU = bool(shutil.which("nvidia-smi") and find_spec("cupy"))
+os.environ["NUMBA_ENABLE_CUDASIM"] = str(int(not HAS_GPU))  # before numba is imported
 
 pytest.register_assert_rewrite("nights", "oracles")
 matplotlib.use("agg")
@@ -22,21 +22,25 @@ HAS_DATA = (SHARED / "data").is_dir()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fail-on-skip", action="store_true", help="fail a skipped test, unless it is marked gpu")
+    parser.addoption("--fail-on-skip", action="store_true", help="fail a skipped test")
 
 
 def pytest_report_header():
-    return f"public data: {'in ../shared' if HAS_DATA else 'absent, so the tests on it are left out'}"
+    return [
+        f"public data: {'in ../shared' if HAS_DATA else 'absent, so the tests on it are left out'}",
+        f"GPU: {'present' if HAS_GPU else 'simulated, so the tests marked gpu are left out'}",
+    ]
 
 
 def pytest_collection_modifyitems(config, items):
     left_out = [item for item in items if not HAS_DATA and "shared" in getattr(item, "fixturenames", ())]
+    left_out += [item for item in items if not HAS_GPU and item.get_closest_marker("gpu")]
     items[:] = [item for item in items if item not in left_out]
     config.hook.pytest_deselected(items=left_out)
 
 
 def _failed_if_skipped(report, node):
-    if report.skipped and node.config.getoption("fail_on_skip") and not node.get_closest_marker("gpu"):
+    if report.skipped and node.config.getoption("fail_on_skip"):
         report.outcome, report.longrepr = "failed", f"A test may not be skipped here: {report.longrepr}"
     return report
 
@@ -118,7 +122,8 @@ def python():
     """Run a new interpreter, which can import the tests' helpers."""
 
     def run(*words, **environment):
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
+        paths = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment
         done = subprocess.run([sys.executable, *map(str, words)], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout

@@ -12,7 +12,7 @@ import daskmds as dm
 from daskmds import simulate
 from daskmds.profile import job, kernel, pilot
 from daskmds.profile.bound import transform_error
-from daskmds.profile.gpu import strips, tile
+from daskmds.profile.gpu import stretches, strips, sweep, tile
 from daskmds.profile.gpu.cores import Cores
 from daskmds.profile.gpu.runtime import IS_SIMULATED, fft, xp
 from daskmds.profile.kernel import Rules
@@ -22,13 +22,12 @@ from daskmds.profile.windows import rescaled
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # simulated kernels overflow to inf, as real ones do
 N = 130 if IS_SIMULATED else 4000
-SHAPES = [(16, 4)] if IS_SIMULATED else [(4, 2), (33, 5), (120, 40), (300, 70), (4, None), (33, None), (300, None)]
+SHAPES = (
+    [(16, 4), (9, None)]
+    if IS_SIMULATED
+    else [(4, 2), (33, 5), (120, 40), (300, 70), (4, None), (33, None), (300, None)]
+)
 HARD = with_voids(N)
-real = [pytest.mark.gpu, pytest.mark.skipif(IS_SIMULATED, reason="needs a GPU")]
-
-
-def on_a_real_gpu(test):
-    return real[0](real[1](test))
 
 
 @pytest.fixture
@@ -36,10 +35,11 @@ def by_cores(monkeypatch):
     """Call it with a height, which every round but the first then takes, in many batches; or with None, to sweep."""
     monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
     monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
+    monkeypatch.setattr(stretches, "_LEAST_SIZE", 64)
     monkeypatch.setattr(tile, "_STRIPS", 2**13 if IS_SIMULATED else 2**17)
 
     def choose(height):
-        monkeypatch.setattr(tile.Tile, "_choose", lambda own, *_: (height and Cores(*own.sides, own.m, height), 1.0))
+        monkeypatch.setattr(tile.Tile, "_choose", lambda own, *_: height and (Cores(*own.sides, own.m, height), 1.0))
 
     return choose
 
@@ -81,20 +81,20 @@ def test_best_correlations_that_are_negative(by_cores):
     assert_same_keys(whole, whole, Rules(m, exclusion, 0.0))
 
 
-@pytest.mark.parametrize("room", [3, 10**6])
+@pytest.mark.parametrize("room", [1, 10**6])
 def test_grades_in_doubt_are_settled_with_or_without_room_to_note_them(room, monkeypatch):
     noted, launch = [], tile.launch
 
     def counted(function, *args):
         if function is strips.settle:
-            noted.append(args[-1].pairs.length())
+            noted.append(int(args[-1].pairs.count[0]))
         launch(function, *args)
 
     monkeypatch.setattr(tile, "_DOUBTS", room)
     monkeypatch.setattr(tile, "launch", counted)
     whole = block(walk(N + 40), 8)
     assert_same_keys(whole, whole, Rules(8, 2, 0.0))
-    assert max(noted) > 3
+    assert max(noted) > 1
 
 
 @settings(max_examples=6 if IS_SIMULATED else 200)
@@ -106,13 +106,33 @@ def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
     assert_exact(dm.matrix_profile(series, m, exclusion=exclusion, device="cuda"), series, m, exclusion)
 
 
-@on_a_real_gpu
+def test_a_long_launch_whose_strips_do_not_fit_is_redone(monkeypatch):
+    """The first rows cannot improve and queue nothing, which lengthens the launches. Then all strips pass."""
+    fitted, scan = [], sweep.Sweep.scan
+
+    def watched(own, rows, shifts, queue):
+        scan(own, rows, shifts, queue)
+        fitted.append(len(queue) <= queue.room)
+
+    monkeypatch.setattr(sweep.Sweep, "scan", watched)
+    monkeypatch.setattr(sweep, "strip_and_leg", lambda m: (7, 14))
+    monkeypatch.setattr(tile, "_STRIPS", 1)
+    rows, columns, rules = block(walk(200), 8, 0, 107), block(walk(200), 8, 100), Rules(8, 2, 0.0)
+    best = kernel.compute_tile(rows, columns, rules)
+    rows.keys[:30], columns.keys[:] = 0, 0
+    np.testing.assert_array_equal(tile.compute_tile(rows, columns, rules)[0][30:], best[0][30:])
+    assert not all(fitted)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("m", [4, 33, 300, 3000])
 @pytest.mark.parametrize("name", HARD)
 def test_the_same_profile_of_a_long_series(name, m, monkeypatch):
     monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
     monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
     series = with_voids(40_000)[name]
+    if name == "gaps everywhere":
+        series[4000:] = with_values(walk(36_000), slice(None, None, 2 * m), np.nan)
     xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
 
 
@@ -121,7 +141,7 @@ def test_most_pairs_are_never_followed(monkeypatch):
 
     def counted(function, *args):
         if function is strips.follow:
-            followed.append(args[3] * args[4].length())
+            followed.append(args[3] * int(args[4].count[0]))
         launch(function, *args)
 
     monkeypatch.setattr(tile, "launch", counted)
@@ -133,7 +153,7 @@ def test_most_pairs_are_never_followed(monkeypatch):
     assert 0 < sum(followed) < (0.5 if IS_SIMULATED else 0.03) * (len(series) - m) ** 2 / 2
 
 
-@on_a_real_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("size", [2**8, 2**10, 2**13, 2**17, 2**21])
 def test_cufft_is_well_within_the_error_bound(size):
     rng, k = np.random.default_rng(size), np.arange(size)
@@ -187,7 +207,7 @@ def test_an_approximate_profile_is_the_same_and_searched_on_the_gpu(monkeypatch)
 
 def test_the_command_line_takes_the_device(cli):
     np.save("x.npy", walk(80))
-    cli("profile", "x.npy", "--window", 10, "--device", "cuda", "--dry-run")
+    assert "on 1 GPU" in cli("profile", "x.npy", "--window", 10, "--device", "cuda", "--dry-run").stdout
     cli("map", "x.npy", "--window", 10, "--device", "cuda", "--store", "s")
     assert_exact(dm.open_result("s", "profile"), walk(80), 10)
 
@@ -209,6 +229,7 @@ except dm.InputError as error:
 
 def test_every_kernel_compiles_for_a_gpu(python):
     """The simulator checks no types. Here NumPy stands in for CuPy, and each launch only compiles."""
+    pytest.importorskip("numba_cuda")
     script = """
 import sys, types, numpy, scipy.fft, numba.cuda
 numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))

@@ -24,13 +24,11 @@ def _require_gpu() -> None:
         from daskmds.profile.gpu.runtime import xp
 
         xp.empty(1)
-    except ImportError as error:
-        cause, mend = error, "Install daskmds[cuda] there"
-    except RuntimeError as error:
-        cause, mend = error, "It needs an NVIDIA GPU, with a driver for CUDA 13"
-    else:
-        return
-    raise InputError(f"device='cuda' does not work on {socket.gethostname()}: {cause}. {mend}, or leave device out.")
+    except (ImportError, RuntimeError) as error:  # CuPy's errors are RuntimeErrors
+        raise InputError(
+            f"device='cuda' does not work on {socket.gethostname()}: {error}. It needs daskmds[cuda] and an NVIDIA GPU "
+            "with a driver for CUDA 13, on a cluster for every worker. Mend that, or leave device out."
+        ) from None
 
 
 def tile_on_gpu(rows: Block, columns: Block, rules: Rules) -> tuple[Keys, Keys]:

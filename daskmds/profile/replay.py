@@ -9,6 +9,8 @@ from daskmds.jit import inlined, inner
 from daskmds.profile.matches import Keys, grade_of, key_of, min_correlation_of
 from daskmds.profile.windows import OK, Floats, Windows, covariance, describe, step_terms
 
+Index = int | np.uint64
+
 _STEP_ERROR = 2.0**-51  # of a float64 step, relative to its terms
 _DIRECT_ERROR = 2.0**-39  # of a correlation computed directly, even once the norms have shrunk by this factor:
 _MOST_SHRINKAGE = 16
@@ -88,12 +90,12 @@ def put_off(sums: Sums, row: int, shift: int, most_correlation: float) -> bool:
 
 
 @inlined
-def set_key(keys: Keys, i: int, key: int) -> None:
+def set_key(keys: Keys, i: Index, key: int) -> None:
     keys[i] = key
 
 
 @inlined
-def _improve(side: Side, i: int, key: int) -> int:
+def _improve(side: Side, i: Index, key: int) -> int:
     if key >= side.keys[i]:
         return 0
     set_key(side.keys, i, key)
@@ -102,7 +104,7 @@ def _improve(side: Side, i: int, key: int) -> int:
 
 
 @inlined
-def record(rows: Side, i: int, columns: Side, j: int, grade: int, offset: int) -> int:
+def record(rows: Side, i: Index, columns: Side, j: Index, grade: int, offset: int) -> int:
     """Return the keys that this pair improved."""
     return _improve(rows, i, key_of(grade, offset)) + _improve(columns, j, key_of(grade, -offset))
 

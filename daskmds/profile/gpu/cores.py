@@ -10,7 +10,7 @@ from daskmds.profile.bound import transform_error
 from daskmds.profile.gpu import stretches
 from daskmds.profile.gpu.runtime import Array, columns_of_thread, device, fft, kernel, launch_by_row, viewed, xp
 from daskmds.profile.gpu.stretches import GROUP, Bounds, batch_for
-from daskmds.profile.gpu.strips import Queue, enqueue
+from daskmds.profile.gpu.strips import Entries, Queue, enqueue
 from daskmds.profile.replay import Side
 from daskmds.profile.windows import Windows
 
@@ -67,7 +67,7 @@ class Cores:
         launch_by_row(_multiply, count, size, visits, *self._spectra, z)
         z = fft.ifft(z, norm="forward", overwrite_x=True)
         strips.clear()
-        launch_by_row(_scan, count, size, visits, self._test, shifts.start, shifts.stop, z, strips)
+        launch_by_row(_scan, count, size, visits, self._test, shifts.start, shifts.stop, z, strips.entries)
 
 
 @kernel
@@ -95,7 +95,7 @@ def _may_matter(cov: float, rows: Bounds, a: int, column: Bounds) -> bool:
 
 
 @kernel
-def _scan(visits: Visits, test: _Test, lowest: int, end: int, z: Array, strips: Queue) -> None:
+def _scan(visits: Visits, test: _Test, lowest: int, end: int, z: Array, strips: Entries) -> None:
     """z holds two row cores' covariances with a stretch's cores, as its real and imaginary part."""
     visit, (k, step), covariances = cuda.blockIdx.x, columns_of_thread(), cuda.local.array(_CORES, np.float32)
     while visit < len(visits.group) and k < test.each:

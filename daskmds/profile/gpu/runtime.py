@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from numba import cuda
 from numba.extending import is_jitted
 
@@ -40,11 +42,24 @@ def ported(function: Any, **replaced: Any) -> Any:
     return device(FunctionType(source.__code__, source.__globals__ | callees))
 
 
+def _each_array(convert: Callable[[Array], Any], kind: type, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*(_each_array(convert, kind, field) for field in value))
+    return convert(value) if isinstance(value, kind) else value
+
+
+def uploaded(value: Any) -> Any:
+    """A copy of an array, or of nested named tuples of arrays and numbers."""
+    return _each_array(xp.array, np.ndarray, value)
+
+
+def downloaded(array: Array) -> Any:
+    return array if IS_SIMULATED else array.get()
+
+
 def viewed(value: Any) -> Any:
     """With its arrays as numba's. Both libraries work on the default stream, so neither need wait for the other."""
-    if isinstance(value, tuple):
-        return type(value)(*map(viewed, value))
-    return cuda.as_cuda_array(value, sync=False) if isinstance(value, xp.ndarray) and not IS_SIMULATED else value
+    return value if IS_SIMULATED else _each_array(partial(cuda.as_cuda_array, sync=False), xp.ndarray, value)
 
 
 def launch_blocks(function: Any, blocks: tuple[int, int], threads: int, *args: Any) -> None:

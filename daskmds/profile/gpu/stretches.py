@@ -16,6 +16,7 @@ from daskmds.profile.replay import Side
 from daskmds.profile.windows import Windows
 
 GROUP = 8  # pairs of row cores that visit a stretch of the columns together
+_LEAST_SIZE = 2048  # of a transform, so that little of it overlaps the next
 _threshold_of, _spare_of = ported(bound.threshold_of), ported(bound.spare_of)
 _angles_of, _min_rho_of = ported(bound.angles_of), ported(bound.min_rho_of)
 
@@ -41,7 +42,7 @@ class Bounds(NamedTuple):
 
 
 def transform_size(m: int) -> int:
-    return max(256, 2 ** (3 * m - 1).bit_length())
+    return max(_LEAST_SIZE, 2 ** (3 * m - 1).bit_length())
 
 
 def of_rows(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:

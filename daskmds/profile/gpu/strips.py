@@ -10,34 +10,40 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import matches, replay, windows
-from daskmds.profile.gpu.runtime import Array, device, kernel, ported, viewed, xp
+from daskmds.profile.gpu.runtime import Array, device, downloaded, kernel, ported, viewed, xp
 from daskmds.profile.replay import Side
 
+_SCATTER_SAMPLE = 2**14
 _TERMS = 128  # that are summed from 0, which keeps the rounding within the CPU's
 
 
-class Queue(NamedTuple):
-    entries: Array  # a row, and how much further on its column is
-    count: Array  # of one element
+class Entries(NamedTuple):
+    """A queue, as kernels see it."""
 
-    @classmethod
-    def of(cls, room: int) -> "Queue":
-        return viewed(cls(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64)))
+    places: Array  # a row, and how much further on its column is
+    count: Array  # of one element; it goes on counting when there is no room
+
+
+class Queue:
+    def __init__(self, room: int) -> None:
+        self.room, self._own = room, Entries(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64))
+        self.entries = viewed(self._own)
+
+    def __len__(self) -> int:
+        return int(self._own.count[0])
 
     def clear(self) -> None:
-        xp.asarray(self.count).fill(0)
+        self._own.count.fill(0)
 
-    def length(self) -> int:
-        return int(xp.asarray(self.count)[0])
+    def scatter(self) -> float:
+        """The share of strips that do not lie beside the one before, and so share no loads with it."""
+        shifts = downloaded(self._own.places[: min(len(self), _SCATTER_SAMPLE)])[:, 1]
+        return float((np.diff(shifts, prepend=0) != 1).sum()) / max(len(shifts), 1)
 
 
 class Doubts(NamedTuple):
-    pairs: Queue
+    pairs: Entries
     most_correlation: Array
-
-    @classmethod
-    def of(cls, room: int) -> "Doubts":
-        return viewed(cls(Queue.of(room), xp.empty(room)))
 
 
 class _Sums(NamedTuple):
@@ -51,11 +57,11 @@ class _Sums(NamedTuple):
 
 
 @device
-def enqueue(queue: Queue, row: int, shift: int) -> int:
+def enqueue(queue: Entries, row: int, shift: int) -> int:
     """Return its place, which is past the end if there was no room."""
     at = cuda.atomic.add(queue.count, 0, 1)
-    if at < len(queue.entries):
-        queue.entries[at, 0], queue.entries[at, 1] = row, shift
+    if at < len(queue.places):
+        queue.places[at, 0], queue.places[at, 1] = row, shift
     return at
 
 
@@ -92,7 +98,7 @@ _grade_of = ported(matches.grade_of)
 
 
 @kernel
-def follow(rows: Side, columns: Side, m: int, height: int, strips: Queue, doubts: Doubts) -> None:
+def follow(rows: Side, columns: Side, m: int, height: int, strips: Entries, doubts: Doubts) -> None:
     sums = _Sums(
         cuda.local.array(1, np.int64),
         cuda.local.array(1, np.float64),
@@ -101,7 +107,7 @@ def follow(rows: Side, columns: Side, m: int, height: int, strips: Queue, doubts
         doubts,
     )
     for at in range(cuda.grid(1), strips.count[0], cuda.gridsize(1)):
-        row, shift = np.int64(strips.entries[at, 0]), np.int64(strips.entries[at, 1])
+        row, shift = np.int64(strips.places[at, 0]), np.int64(strips.places[at, 1])
         sums.row[0] = -m
         stop = min(row + height, len(rows.keys), len(columns.keys) - shift)
         _replay(rows, columns, m, max(row, -shift), stop, shift, sums, 0)
@@ -110,8 +116,8 @@ def follow(rows: Side, columns: Side, m: int, height: int, strips: Queue, doubts
 @kernel
 def settle(rows: Side, columns: Side, m: int, doubts: Doubts) -> None:
     for at in range(cuda.grid(1), min(doubts.pairs.count[0], len(doubts.most_correlation)), cuda.gridsize(1)):
-        i = np.int64(doubts.pairs.entries[at, 0])
-        j = i + doubts.pairs.entries[at, 1]
+        i = np.int64(doubts.pairs.places[at, 0])
+        j = i + doubts.pairs.places[at, 1]
         if doubts.most_correlation[at] >= min(rows.min_correlation[i], columns.min_correlation[j]):
             cov = _covariance(rows.windows, i, columns.windows, j, m)
             grade = _grade_of(cov * (rows.inverse[i] * columns.inverse[j]))

@@ -22,7 +22,7 @@ from daskmds.profile.gpu.runtime import (
     viewed,
     xp,
 )
-from daskmds.profile.gpu.strips import Queue, enqueue
+from daskmds.profile.gpu.strips import Entries, Queue, enqueue
 from daskmds.profile.replay import Side
 from daskmds.profile.windows import Windows, describe
 
@@ -71,12 +71,12 @@ class Sweep:
         return viewed(_Side(own, -slide_minimum(negated, reach), side.min_correlation, side.inverse))
 
     def scan(self, rows: range, shifts: range, strips: Queue) -> None:
-        """Fill the queue, which must have room for all the strips of these rows and diagonals."""
+        """Fill the queue with the strips of these rows and diagonals that may matter."""
         strips.clear()
         blocks = -(-len(shifts) // BAND), -(-len(rows) // self.leg)
         limits = rows.start, rows.stop, shifts.start, shifts.stop
         launch_blocks(
-            _sweep, blocks, _THREADS, self._rows, self._columns, self.m, self.strip, self.leg, *limits, strips
+            _sweep, blocks, _THREADS, self._rows, self._columns, self.m, self.strip, self.leg, *limits, strips.entries
         )
 
 
@@ -110,7 +110,7 @@ def _start(rows: Windows, i: int, columns: Windows, j: int, m: int, cov: Array) 
 
 
 @device
-def _sign(value: float) -> int:
+def _sign(value: float) -> np.int32:
     """Negative if the value is. It takes no arithmetic, as a comparison would."""
     return np.int32(np.float64(value).view(np.int64) >> 32)
 
@@ -145,7 +145,16 @@ _steps = _unrolled(_EACH)
 
 @kernel
 def _sweep(
-    rows: _Side, columns: _Side, m: int, strip: int, leg: int, top: int, bottom: int, lowest: int, end: int, out: Queue
+    rows: _Side,
+    columns: _Side,
+    m: int,
+    strip: int,
+    leg: int,
+    top: int,
+    bottom: int,
+    lowest: int,
+    end: int,
+    out: Entries,
 ) -> None:
     down = cuda.shared.array((4, _CHUNK), np.float64)
     across = cuda.shared.array((4, _WIDE), np.float64)

@@ -5,16 +5,15 @@ sample of the pairs left chooses the cores' height, or the sweep. A diagonal is 
 both counted within the tile.
 """
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-import numpy as np
 from numba import cuda
 
 from daskmds.profile import pilot, replay
 from daskmds.profile.gpu import strips, sweep
 from daskmds.profile.gpu.cores import Cores
-from daskmds.profile.gpu.runtime import IS_SIMULATED, kernel, launch, ported, viewed, xp
+from daskmds.profile.gpu.runtime import downloaded, kernel, launch, ported, uploaded, viewed, xp
 from daskmds.profile.gpu.strips import Doubts, Queue
 from daskmds.profile.kernel import Rules, sides
 from daskmds.profile.matches import Keys
@@ -22,37 +21,30 @@ from daskmds.profile.replay import Block, Side
 from daskmds.profile.windows import Windows
 
 # Costs on an H100, in seconds. They affect speed only.
-_PER_TRANSFORMED, _PER_SWEPT, _PER_FOLLOWED, _PER_DIRECT_TERM = 14e-12, 0.33e-12, 4e-12, 2.5e-12
-_WORTH_CHOOSING, _LEAST_ROUND = 0.05, 0.02
+_PER_TRANSFORMED, _PER_SWEPT, _PER_FOLLOWED, _PER_DIRECT_TERM = 14e-12, 0.48e-12, 5e-12, 0.9e-12
+_IF_SCATTERED = 4  # times the last two
+_WORTH_CHOOSING, _LEAST_ROUND, _LONGEST_LAUNCH = 0.05, 0.02, 0.1
 _WIDENING = 3  # a round has this many times the diagonals of all before it
-_SHORTEST = 32  # the window, divided by this; lower cores' spectra take too much memory
-_STRIPS, _SAMPLE_STRIPS, _DOUBTS = 2**28, 2**26, 2**24  # the room for them
+_SHORTEST = 32  # the window, divided by this: lower cores' spectra take too much memory
+_STRIPS, _SAMPLE_STRIPS, _DOUBTS = 2**28, 2**26, 2**23  # the room for them
 
-# Tiles take turns, while Dask's other threads describe the next ones' windows. CuPy keeps its plans by thread.
-_GPU = ThreadPoolExecutor(1)
+# Tiles take turns on one thread, by which CuPy keeps its plans. Meanwhile a few more are described and uploaded.
+_GPU, _UNDER_WAY = ThreadPoolExecutor(1), threading.Semaphore(4)
 _min_correlation_against = ported(replay.min_correlation_against)
 
 
 def compute_tile(rows: Block, columns: Block, rules: Rules) -> tuple[Keys, Keys]:
     """As `kernel.compute_tile`."""
-    down, across = sides(rows, columns, rules)
-    unbroken = [sweep.unbroken(side, rules.window) for side in (down, across)[: 1 + (down is not across)]]
 
-    def turn() -> tuple[Keys, Keys]:
-        # The blocks' own keys, into which the driver may have merged other tiles while this one waited.
-        here = _uploaded(down._replace(keys=rows.keys))
-        there = here if down is across else _uploaded(across._replace(keys=columns.keys))
-        held = [_uploaded(own) for own in unbroken]
-        Tile(here, held[0], there, held[-1], rules).search()
-        return (here.keys, there.keys) if IS_SIMULATED else (here.keys.get(), there.keys.get())
+    def upload(side: Side) -> tuple[Side, Windows]:
+        return uploaded(side), uploaded(sweep.unbroken(side, rules.window))
 
-    return _GPU.submit(turn).result()
-
-
-def _uploaded(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return type(value)(*map(_uploaded, value))
-    return xp.array(value) if isinstance(value, np.ndarray) else value
+    with _UNDER_WAY:
+        down, across = sides(rows, columns, rules)
+        here = upload(down)
+        there = here if down is across else upload(across)
+        _GPU.submit(lambda: Tile(*here, *there, rules).search()).result()
+        return downloaded(here[0].keys), downloaded(there[0].keys)
 
 
 @kernel
@@ -68,7 +60,9 @@ class Tile:
         self.lowest = max(1 - self.height, rules.exclusion + 1 - self.apart)
         self.sweep = sweep.Sweep(*self.sides, self.m)
         self.cores: Cores | None = None
-        self.queue, self.doubts = Queue.of(1), Doubts.of(min(_DOUBTS, self.height * self.width))
+        self.cost_of_sweep = _PER_SWEPT * (1 + self.m / self.sweep.leg)
+        self.queue, self.in_doubt = Queue(1), Queue(min(_DOUBTS, self.height * self.width))
+        self.doubts = viewed(Doubts(self.in_doubt.entries, xp.empty(self.in_doubt.room)))
 
     def search(self) -> None:
         # Shifts are taken modulo the longer side: the diagonals at one corner go with those that miss it.
@@ -76,17 +70,19 @@ class Tile:
         start = done = max(self.lowest, 0)
         while done < period:
             self._set_min_correlations(done if self.lowest >= 0 else self.lowest)
-            self.doubts.pairs.clear()
-            cores, cost = None, _PER_SWEPT * (1 + self.m / self.sweep.leg)
-            has_thresholds = done > start or self.apart != 0
-            if has_thresholds and shorter * (period - done) * cost > _WORTH_CHOOSING:
-                cores, cost = self._choose(max(self._shifts(done, period), key=len), cost)
-            # A round must be worth its launches; but without good thresholds, the sweep's strips are all followed.
-            least = _LEAST_ROUND / (cost if cores else self._cost_of_following(self.sweep.strip)) / shorter
-            stop = done + -(-max(_WIDENING * (done - start), int(least), 1) // sweep.BAND) * sweep.BAND
-            stop = period if period - stop < (stop - done) // 2 else stop
+            # Where the sweep is taken for want of good thresholds, all its strips are followed.
+            cores, cost = None, self._cost_of_following(self.sweep.strip)
+            if (done > start or self.apart) and shorter * (period - done) * self.cost_of_sweep > _WORTH_CHOOSING:
+                cores, cost = self._choose(max(self._shifts(done, period), key=len)) or (cores, cost)
+            width = max(_WIDENING * (done - start), int(_LEAST_ROUND / cost / shorter), 1)
+            width = -(-width // sweep.BAND) * sweep.BAND
+            stop = done + width if done + 1.5 * width < period else period
+            self.in_doubt.clear()
             for shifts in self._shifts(done, stop):
-                self._by_cores(cores, shifts) if cores else self._by_sweep(shifts)
+                if cores:
+                    self._by_cores(cores, shifts)
+                else:
+                    self._by_sweep(shifts)
             launch(strips.settle, *self.views, self.m, self.doubts)
             done = stop
 
@@ -102,48 +98,60 @@ class Tile:
     def _cost_of_following(self, strip: int) -> float:
         return _PER_FOLLOWED + _PER_DIRECT_TERM * self.m / strip
 
-    def _choose(self, shifts: range, cost_of_sweep: float) -> tuple[Cores | None, float]:
-        """The cores that cost least for each pair, unless the sweep costs less; and that cost."""
-        if _PER_TRANSFORMED / (2 * self.m / pilot.TALLEST) > cost_of_sweep / 2:
-            return None, cost_of_sweep
-        height = self.cores.height if self.cores else self.m // pilot.FIRST_TRIED
+    def _choose(self, shifts: range) -> tuple[Cores, float] | None:
+        """The cores that cost least for each pair, and that cost, unless the sweep costs less."""
+        least = max(int(_PER_TRANSFORMED / self.cost_of_sweep), self.m // _SHORTEST)  # or transforms cost half a sweep
+        if least > self.m // pilot.TALLEST:
+            return None
+        height = self.cores.height if self.cores else max(self.m // pilot.FIRST_TRIED, least)
         for _ in range(pilot.ROUNDS):
-            if self.cores and self.cores.height == height:
-                self.cores.set_bounds()
-            else:
-                self.cores = None  # to free its memory first
-                self.cores = Cores(*self.sides, self.m, height)
-            transforms, following = self._sample(self.cores, shifts)
-            better = max(pilot.better_height(self.m, height, transforms, following), self.m // _SHORTEST)
+            cores = self._cores_of(height)
+            transforms, following = self._sample(cores, shifts)
+            better = max(pilot.better_height(self.m, height, transforms, following), least)
             if pilot.is_settled(height, better):
                 break
             height = better
-        cost = transforms + following
-        return (self.cores, cost) if cost < cost_of_sweep else (None, cost_of_sweep)
+        return (cores, transforms + following) if transforms + following < self.cost_of_sweep else None
+
+    def _cores_of(self, height: int) -> Cores:
+        if self.cores and self.cores.height == height:
+            self.cores.set_bounds()
+        else:
+            self.cores = Cores(*self.sides, self.m, height)
+        return self.cores
 
     def _sample(self, cores: Cores, shifts: range) -> tuple[float, float]:
         """What the transforms and the strips would cost for each pair."""
-        passed = 0.0
+        following = 0.0
         for visits in cores.visits(shifts, max(_SAMPLE_STRIPS // (2 * cores.visit_size), 1), is_sample=True):
-            cores.scan(visits, shifts, self._queue_for(len(visits.group) * cores.visit_strips))
-            passed = self.queue.length() / (len(visits.group) * cores.visit_strips)
-        transforms = _PER_TRANSFORMED * cores.visit_size / (cores.visit_strips * cores.height)
-        return transforms, passed * self._cost_of_following(cores.height)
+            tested = len(visits.group) * cores.visit_strips
+            cores.scan(visits, shifts, self._queue_for(tested))
+            each = self._cost_of_following(cores.height) * (1 + (_IF_SCATTERED - 1) * self.queue.scatter())
+            following = each * len(self.queue) / tested
+        return _PER_TRANSFORMED * cores.visit_size / (cores.visit_strips * cores.height), following
 
     def _by_cores(self, cores: Cores, shifts: range) -> None:
         for visits in cores.visits(shifts, max(_STRIPS // (2 * cores.visit_size), 1)):
             cores.scan(visits, shifts, self._queue_for(len(visits.group) * cores.visit_strips))
-            launch(strips.follow, *self.views, self.m, cores.height, self.queue, self.doubts)
+            self._follow(cores.height)
 
     def _by_sweep(self, shifts: range) -> None:
-        rows = range(max(0, 1 - shifts.stop), min(self.height, self.width - shifts.start))
-        each = self.sweep.leg // self.sweep.strip * len(shifts)  # strips in a leg
-        legs = min(max(_STRIPS // each, 1), -(-len(rows) // self.sweep.leg))
-        for at in range(0, len(rows), legs * self.sweep.leg):
-            self.sweep.scan(rows[at : at + legs * self.sweep.leg], shifts, self._queue_for(legs * each))
-            launch(strips.follow, *self.views, self.m, self.sweep.strip, self.queue, self.doubts)
+        """Long launches keep the GPU fuller. They are tried while few strips pass, and redone if those do not fit."""
+        rows, leg = range(max(0, 1 - shifts.stop), min(self.height, self.width - shifts.start)), self.sweep.leg
+        each = leg // self.sweep.strip * len(shifts)  # strips in a leg
+        legs = safe = min(max(_STRIPS // each, 1), -(-len(rows) // leg))
+        queue, most = self._queue_for(safe * each), max(int(_LONGEST_LAUNCH / _PER_SWEPT / leg / len(shifts)), safe)
+        while rows:
+            self.sweep.scan(rows[: legs * leg], shifts, queue)
+            if (passed := len(queue)) <= queue.room:
+                self._follow(self.sweep.strip)
+                rows = rows[legs * leg :]
+            legs = min(4 * legs, most) if 8 * passed < queue.room else safe
 
     def _queue_for(self, strips: int) -> Queue:
-        if strips > len(self.queue.entries):
-            self.queue = Queue.of(2 ** (strips - 1).bit_length())
+        if strips > self.queue.room:
+            self.queue = Queue(2 ** (strips - 1).bit_length())
         return self.queue
+
+    def _follow(self, height: int) -> None:
+        launch(strips.follow, *self.views, self.m, height, self.queue.entries, self.doubts)
