@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import daskmds as dm
 from daskmds import simulate
-from daskmds.profile import tiles
+from daskmds.profile import kernel
 from daskmds.read import records as reader
 
 
@@ -33,9 +33,9 @@ def test_batches_give_what_one_run_gives(tmp_path_factory, tiling, name, cuts, o
 def test_only_new_pairs_are_computed_and_a_repeat_writes_nothing(tmp_path, tiling, monkeypatch):
     tiling(500)
     dm.matrix_profile(walk(3000)[:2950], 20, tmp_path)
-    pairs, compute = [], tiles.compute_tile
+    pairs, compute = [], kernel.sides
     monkeypatch.setattr(
-        tiles, "compute_tile", lambda a, b, *rest: pairs.append(len(a.keys) * len(b.keys)) or compute(a, b, *rest)
+        kernel, "sides", lambda a, b, *rest: pairs.append(len(a.keys) * len(b.keys)) or compute(a, b, *rest)
     )
     dm.matrix_profile(walk(3000), 20, tmp_path)
     assert sum(pairs) == 50 * 2981

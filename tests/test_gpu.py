@@ -236,7 +236,7 @@ numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute
 from daskmds.profile import kernel, replay
 sys.modules |= {"cupy": numpy, "cupyx.scipy.fft": scipy.fft}
 from daskmds.profile.gpu import runtime
-runtime.viewed, done = lambda value: value, set()
+runtime.viewed, runtime.memory, done = lambda value: value, lambda: 1e9, set()
 
 def compile(function, *args):
     if function not in done:

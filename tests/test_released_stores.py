@@ -114,7 +114,7 @@ def test_a_refused_run_does_not_migrate_and_merged_rows_are_not_forgotten_by_fil
 
 
 def test_migration_keeps_the_matches(store, monkeypatch):
-    monkeypatch.setattr(tiles, "compute_tile", None)
+    monkeypatch.setattr(tiles, "_tile", None)
     assert_exact(dm.matrix_profile(dm.read_series([], store=store), 32, store), inputs(0)[0].values, 32)
     assert format_of(store) == 2
 

@@ -99,7 +99,7 @@ def test_a_resumed_job_computes_only_what_is_left(tmp_path, tiling, monkeypatch)
         dm.open_result(tmp_path, "profile")
     dm.matrix_profile(TIES, 40, tmp_path)
     assert len(merged) == 9 * 10 // 2
-    monkeypatch.setattr(tiles, "compute_tile", None)
+    monkeypatch.setattr(tiles, "_tile", None)
     assert dm.matrix_profile(TIES, 40, tmp_path)["distance"].max() == 0
 
 
@@ -107,9 +107,9 @@ SLOW = """
 import sys, time
 from daskmds.cli import main
 from daskmds.profile import plan, tiles
-compute = tiles.compute_tile
+compute = tiles._tile
 plan.block_length = lambda *_: 50
-tiles.compute_tile = lambda *args: time.sleep(0.2) or compute(*args)
+tiles._tile = lambda *args: time.sleep(0.2) or compute(*args)
 main(sys.argv[1:])
 """
 

@@ -86,6 +86,17 @@ def columns_of_thread() -> tuple[int, int]:
     return cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x, cuda.gridDim.y * cuda.blockDim.x
 
 
+def memory() -> float:
+    """Of the GPU in bytes, or what CuPy is limited to."""
+    return np.inf if IS_SIMULATED else xp.get_default_memory_pool().get_limit() or xp.cuda.Device().mem_info[1]
+
+
+def forget_plans() -> None:
+    """Those of this thread's transforms. Their work areas would keep large blocks of CuPy's pool from other use."""
+    if not IS_SIMULATED:
+        xp.fft.config.get_plan_cache().clear()
+
+
 def slide_minimum(values: Array, width: int) -> Array:
     """The least of each so many successive values, along the last axis."""
     covered = 1

@@ -5,6 +5,7 @@ sample of the pairs left chooses the cores' height, or the sweep. A diagonal is 
 both counted within the tile.
 """
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from numba import cuda
 from daskmds.profile import pilot, replay
 from daskmds.profile.gpu import strips, sweep
 from daskmds.profile.gpu.cores import Cores
-from daskmds.profile.gpu.runtime import downloaded, kernel, launch, ported, uploaded, viewed, xp
+from daskmds.profile.gpu.runtime import downloaded, forget_plans, kernel, launch, memory, ported, uploaded, viewed, xp
 from daskmds.profile.gpu.strips import Doubts, Queue
 from daskmds.profile.kernel import Rules, sides
 from daskmds.profile.matches import Keys
@@ -27,6 +28,7 @@ _WORTH_CHOOSING, _LEAST_ROUND, _LONGEST_LAUNCH = 0.05, 0.02, 0.1
 _WIDENING = 3  # a round has this many times the diagonals of all before it
 _SHORTEST = 32  # the window, divided by this: lower cores' spectra take too much memory
 _STRIPS, _SAMPLE_STRIPS, _DOUBTS = 2**28, 2**26, 2**23  # the room for them
+_BYTES_A_STRIP = 100  # of the GPU's memory, of which their queue and their transforms then take a quarter
 
 # Tiles take turns on one thread, by which CuPy keeps its plans. Meanwhile a few more are described and uploaded.
 _GPU, _UNDER_WAY = ThreadPoolExecutor(1), threading.Semaphore(4)
@@ -43,8 +45,15 @@ def compute_tile(rows: Block, columns: Block, rules: Rules) -> tuple[Keys, Keys]
         down, across = sides(rows, columns, rules)
         here = upload(down)
         there = here if down is across else upload(across)
-        _GPU.submit(lambda: Tile(*here, *there, rules).search()).result()
+        _GPU.submit(_take_turn, *here, *there, rules).result()
         return downloaded(here[0].keys), downloaded(there[0].keys)
+
+
+def _take_turn(rows: Side, down: Windows, columns: Side, across: Windows, rules: Rules) -> None:
+    try:
+        Tile(rows, down, columns, across, rules).search()
+    finally:
+        forget_plans()
 
 
 @kernel
@@ -61,6 +70,7 @@ class Tile:
         self.sweep = sweep.Sweep(*self.sides, self.m)
         self.cores: Cores | None = None
         self.cost_of_sweep = _PER_SWEPT * (1 + self.m / self.sweep.leg)
+        self.room = 2 ** int(math.log2(min(_STRIPS, memory() / _BYTES_A_STRIP)))
         self.queue, self.in_doubt = Queue(1), Queue(min(_DOUBTS, self.height * self.width))
         self.doubts = viewed(Doubts(self.in_doubt.entries, xp.empty(self.in_doubt.room)))
 
@@ -105,25 +115,28 @@ class Tile:
             return None
         height = self.cores.height if self.cores else max(self.m // pilot.FIRST_TRIED, least)
         for _ in range(pilot.ROUNDS):
-            cores = self._cores_of(height)
-            transforms, following = self._sample(cores, shifts)
+            transforms, following = self._sample(self._cores_of(height), shifts)
             better = max(pilot.better_height(self.m, height, transforms, following), least)
             if pilot.is_settled(height, better):
                 break
             height = better
-        return (cores, transforms + following) if transforms + following < self.cost_of_sweep else None
+        cost = transforms + following
+        return (self.cores, cost) if self.cores and cost < self.cost_of_sweep else None
 
     def _cores_of(self, height: int) -> Cores:
         if self.cores and self.cores.height == height:
             self.cores.set_bounds()
         else:
+            self.cores = None  # to free its memory first
             self.cores = Cores(*self.sides, self.m, height)
         return self.cores
 
     def _sample(self, cores: Cores, shifts: range) -> tuple[float, float]:
         """What the transforms and the strips would cost for each pair."""
         following = 0.0
-        for visits in cores.visits(shifts, max(_SAMPLE_STRIPS // (2 * cores.visit_size), 1), is_sample=True):
+        for visits in cores.visits(
+            shifts, max(min(_SAMPLE_STRIPS, self.room) // (2 * cores.visit_size), 1), is_sample=True
+        ):
             tested = len(visits.group) * cores.visit_strips
             cores.scan(visits, shifts, self._queue_for(tested))
             each = self._cost_of_following(cores.height) * (1 + (_IF_SCATTERED - 1) * self.queue.scatter())
@@ -131,7 +144,7 @@ class Tile:
         return _PER_TRANSFORMED * cores.visit_size / (cores.visit_strips * cores.height), following
 
     def _by_cores(self, cores: Cores, shifts: range) -> None:
-        for visits in cores.visits(shifts, max(_STRIPS // (2 * cores.visit_size), 1)):
+        for visits in cores.visits(shifts, max(self.room // (2 * cores.visit_size), 1)):
             cores.scan(visits, shifts, self._queue_for(len(visits.group) * cores.visit_strips))
             self._follow(cores.height)
 
@@ -139,7 +152,7 @@ class Tile:
         """Long launches keep the GPU fuller. They are tried while few strips pass, and redone if those do not fit."""
         rows, leg = range(max(0, 1 - shifts.stop), min(self.height, self.width - shifts.start)), self.sweep.leg
         each = leg // self.sweep.strip * len(shifts)  # strips in a leg
-        legs = safe = min(max(_STRIPS // each, 1), -(-len(rows) // leg))
+        legs = safe = min(max(self.room // each, 1), -(-len(rows) // leg))
         queue, most = self._queue_for(safe * each), max(int(_LONGEST_LAUNCH / _PER_SWEPT / leg / len(shifts)), safe)
         while rows:
             self.sweep.scan(rows[: legs * leg], shifts, queue)
