@@ -10,11 +10,13 @@ from oracles import assert_exact, correlations
 
 import daskmds as dm
 from daskmds import simulate
-from daskmds.profile import job, kernel, pilot
+from daskmds.profile import approximate, job, kernel, pilot
 from daskmds.profile.bound import transform_error
 from daskmds.profile.gpu import stretches, strips, sweep, tile
 from daskmds.profile.gpu.cores import Cores
+from daskmds.profile.gpu.pilot import Pilot
 from daskmds.profile.gpu.runtime import IS_SIMULATED, fft, xp
+from daskmds.profile.gpu.sides import upload
 from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import NO_MATCH
 from daskmds.profile.replay import Block
@@ -27,7 +29,7 @@ SHAPES = (
     if IS_SIMULATED
     else [(4, 2), (33, 5), (120, 40), (300, 70), (4, None), (33, None), (300, None)]
 )
-HARD = with_voids(N)
+HARD = with_voids(N) | {"squares that overflow": with_values(walk(N), [N // 3, N // 2], [3e153, -9e159])}
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def by_cores(monkeypatch):
     monkeypatch.setattr(tile, "_STRIPS", 2**13 if IS_SIMULATED else 2**17)
 
     def choose(height):
-        monkeypatch.setattr(tile.Tile, "_choose", lambda own, *_: height and (Cores(*own.sides, own.m, height), 1.0))
+        monkeypatch.setattr(Pilot, "choose", lambda own, _: height and (Cores(own.rows, own.columns, own.m, height), 1))
 
     return choose
 
@@ -73,6 +75,31 @@ def test_a_tile_of_unequal_sides_and_several_stretches(cut, by_cores):
     assert_same_keys(block(series, 12, 0, cut + 11), block(series, 12, cut), Rules(12, 5, 0.0), not IS_SIMULATED)
 
 
+def test_a_sweep_through_several_chunks_of_rows(by_cores):
+    by_cores(None)
+    assert_same_keys(block(walk(330), 16, 0, 305), block(walk(330), 16, 290), Rules(16, 4, 0.0), False)
+
+
+def test_a_thin_tile_that_the_exclusion_mostly_covers(by_cores):
+    by_cores(3)
+    assert_same_keys(block(walk(95), 10, 0, 59), block(walk(95), 10, 81), Rules(10, 82, 0.0))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_pair_of_some_diagonals_is_visited(seed, monkeypatch):
+    monkeypatch.setattr(stretches, "_LEAST_SIZE", 0)
+    rng, height = np.random.default_rng(seed), 2 + seed % 3
+    own = upload(kernel.sides(*[block(walk(200), 8)] * 2, Rules(8, 0, 0.0))[0], 8)
+    cores = Cores(own, own, 8, height)
+    i, j = np.indices((193, 193))
+    core = (i // height + 1) * height - 1 + j - i
+    needed = i // (2 * stretches.GROUP * height) * 1000 + core // cores.across.spacing
+    for lowest in range(-192, 193):
+        shifts = range(lowest, lowest + rng.integers(1, 30))
+        visited = [own.group * 1000 + own.stretch for own in cores.visits(shifts, 2**12)]
+        assert set(needed[(j - i >= shifts.start) & (j - i < shifts.stop)]) <= set(xp.concatenate(visited).tolist())
+
+
 def test_best_correlations_that_are_negative(by_cores):
     by_cores(5)
     series, m, exclusion = with_voids(150)["one arch"], 25, 80
@@ -92,7 +119,9 @@ def test_grades_in_doubt_are_settled_with_or_without_room_to_note_them(room, mon
 
     monkeypatch.setattr(tile, "_DOUBTS", room)
     monkeypatch.setattr(tile, "launch", counted)
-    whole = block(walk(N + 40), 8)
+    if IS_SIMULATED:  # or so few windows would have no doubts
+        monkeypatch.setitem(strips._replay.py_func.__globals__, "_DIRECT_ERROR", 2.0**-32)
+    whole = block(walk(N // 2), 8)
     assert_same_keys(whole, whole, Rules(8, 2, 0.0))
     assert max(noted) > 1
 
@@ -141,16 +170,18 @@ def test_most_pairs_are_never_followed(monkeypatch):
 
     def counted(function, *args):
         if function is strips.follow:
-            followed.append(args[3] * int(args[4].count[0]))
+            followed.append((args[3], int(args[4].count[0])))
         launch(function, *args)
 
     monkeypatch.setattr(tile, "launch", counted)
+    monkeypatch.setattr(stretches, "_LEAST_SIZE", 0)
     monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
     monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
-    series, m = (np.resize(walk(30), 400), 60) if IS_SIMULATED else (simulate.fridge_year(40).values.repeat(8), 1000)
+    series, m = (np.resize(walk(30), 420), 130) if IS_SIMULATED else (simulate.fridge_year(40).values.repeat(8), 1000)
     series = series + np.random.default_rng(0).normal(0, 0.05, len(series))
     xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
-    assert 0 < sum(followed) < (0.5 if IS_SIMULATED else 0.03) * (len(series) - m) ** 2 / 2
+    assert {length for length, _ in followed} - {sweep.strip_and_leg(m)[0]}, "no round took the core bound"
+    assert 0 < np.prod(followed, 1).sum() < (0.5 if IS_SIMULATED else 0.03) * (len(series) - m) ** 2 / 2
 
 
 @pytest.mark.gpu
@@ -200,6 +231,9 @@ def test_worker_processes_give_the_same(workers, tiling):
 def test_an_approximate_profile_is_the_same_and_searched_on_the_gpu(monkeypatch):
     tiles, on_gpu = [], pilot.ON_GPU
     monkeypatch.setattr(pilot, "ON_GPU", on_gpu._replace(tile=lambda *args: tiles.append(1) or on_gpu.tile(*args)))
+    dm.matrix_profile(walk(400), 40, approximate=True, device="cuda")
+    assert not tiles, "a brief search stays on the driver, which may have no GPU"
+    monkeypatch.setattr(approximate, "_BRIEF", 0)
     found = dm.matrix_profile(walk(400), 40, approximate=True, device="cuda")
     xr.testing.assert_identical(found, dm.matrix_profile(walk(400), 40, approximate=True))
     assert tiles
@@ -231,7 +265,7 @@ def test_every_kernel_compiles_for_a_gpu(python):
     """The simulator checks no types. Here NumPy stands in for CuPy, and each launch only compiles."""
     pytest.importorskip("numba_cuda")
     script = """
-import sys, types, numpy, scipy.fft, numba.cuda
+import re, sys, types, numpy, scipy.fft, numba.cuda
 numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
 from daskmds.profile import kernel, replay
 sys.modules |= {"cupy": numpy, "cupyx.scipy.fft": scipy.fft}
@@ -241,15 +275,17 @@ runtime.viewed, runtime.memory, done = lambda value: value, lambda: 1e9, set()
 def compile(function, *args):
     if function not in done:
         done.add(function)
-        numba.cuda.compile_ptx(function.py_func, tuple(map(function.typeof_pyval, args)), cc=(9, 0))
+        ptx = numba.cuda.compile_ptx(function.py_func, tuple(map(function.typeof_pyval, args)), cc=(9, 0))[0]
+        assert function.__name__ not in ("follow", "settle") or re.search("(atom|red)[.a-z]*min.s64", ptx)
 
 runtime.launch_blocks = lambda function, blocks, threads, *args: compile(function, *args)
-from daskmds.profile.gpu import sweep, tile
+from daskmds.profile.gpu import tile
+runtime.try_out()
 block, rules = replay.Block(0, numpy.arange(99.0), numpy.zeros(80, int)), kernel.Rules(20, 5, 0.0)
-side = kernel.sides(block, block, rules)[0]
-own = tile.Tile(*[side, sweep.unbroken(side, 20)] * 2, rules)
+side = tile.upload(kernel.sides(block, block, rules)[0], 20)
+own = tile.Tile(side, side, rules)
 own.search()
-own._by_cores(tile.Cores(*own.sides, 20, 4), range(6, 80))
+own._round(tile.Cores(side, side, 20, 4), [range(6, 80)])
 modules = [module for name, module in sys.modules.items() if name.startswith("daskmds.profile.gpu.")]
 found = [value for module in modules for value in vars(module).values() if hasattr(value, "forall")]
 print(len(done), [value.__name__ for value in found if not value.targetoptions.get("device") and value not in done])

@@ -96,6 +96,11 @@ def test_a_bad_sample_affects_only_its_windows(bad):
     xr.testing.assert_allclose(clean["distance"][apart], spoilt["distance"][apart], rtol=1e-12)
 
 
+def test_the_largest_numbers():
+    series = 1.7e308 - 1e305 * np.abs(walk(100))
+    assert_exact(dm.matrix_profile(series, 10), series, 10)
+
+
 def test_statuses():
     series = np.r_[walk(10), np.nan, np.zeros(9), 0.001]
     profile = dm.matrix_profile(series, 8, noise_floor=0.01)

@@ -39,7 +39,8 @@ def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0
     edges = np.unique([0, min(first // factor, len(is_valid) - 1), len(is_valid)])
     search = Search(np.full(len(is_valid), NO_MATCH), edges, np.tile(edges[1:] == edges[-1], (len(edges) - 1, 1)))
     search.cut(is_valid, block_length(len(is_valid), coarse_rules.window, method.cost))
-    run_tiles(coarse, coarse_rules, search, method.tile, lambda i, j: None, brief=len(coarse) < _BRIEF)
+    is_brief = len(coarse) < _BRIEF  # so it stays on the driver, which may have no GPU
+    run_tiles(coarse, coarse_rules, search, (SWEEPING if is_brief else method).tile, lambda i, j: None, is_brief)
     others = (neighbors(search.keys) * factor).clip(max=len(keys) - 1)
     others[: edges[-2]] = -1
     neighborhoods.run(partial(_refined, rules, factor, True), others, lambda _, found: merge(keys, found), factor)

@@ -28,7 +28,7 @@ def threshold_of(min_correlation: float) -> float:
 
 
 @inlined
-def spare_of(threshold: float, inverse_norm: float) -> float:
+def unexplained_of(threshold: float, inverse_norm: float) -> float:
     """The squares of a window that a match may leave unexplained, negated."""
     best = max(np.float64(threshold), 0.0)
     return (best * best - 1) / (np.float64(inverse_norm) * inverse_norm)
@@ -51,7 +51,7 @@ def angles_of(squares: float, error: float, smallest: float, largest: float) -> 
 
 
 @inlined
-def min_rho_of(least_spare: float, scale: float) -> float:
+def min_rho_of(least_unexplained: float, scale: float) -> float:
     """The least correlation with another core at which one of a core's windows can improve."""
-    square = np.float32(1 + np.float64(least_spare) * scale * scale - _TEST_ROUNDING)
+    square = np.float32(1 + np.float64(least_unexplained) * scale * scale - _TEST_ROUNDING)
     return math.sqrt(square) - _TEST_ROUNDING if square > 0 else -np.inf

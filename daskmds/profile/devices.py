@@ -21,10 +21,10 @@ def check(device: str) -> None:
 
 def _require_gpu() -> None:
     try:
-        from daskmds.profile.gpu.runtime import xp
+        from daskmds.profile.gpu.runtime import try_out
 
-        xp.empty(1)
-    except (ImportError, RuntimeError) as error:  # CuPy's errors are RuntimeErrors
+        try_out()
+    except Exception as error:  # each library has errors of its own, and none is a fault in daskmds
         raise InputError(
             f"device='cuda' does not work on {socket.gethostname()}: {error}. It needs daskmds[cuda] and an NVIDIA GPU "
             "with a driver for CUDA 13, on a cluster for every worker. Mend that, or leave device out."

@@ -135,9 +135,10 @@ def replay(rows: Side, columns: Side, m: int, start: int, stop: int, shift: int,
         raised, grade = max(raised, 0), grade_of(correlation + error_bound)
         if grade != grade_of(correlation - error_bound):
             if put_off(sums, row, shift, correlation + error_bound):
-                continue
-            cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
-            grade = grade_of(cov * scale)
+                grade = grade_of(correlation - error_bound)
+            else:
+                cov, magnitude = covariance(rows.windows, row, columns.windows, row + shift, m), 0.0
+                grade = grade_of(cov * scale)
         raised += record(rows, i, columns, j, grade, offset)
     sums.row[lane] = stop - 1 if is_running else -m
     sums.cov[lane], sums.magnitude[lane], sums.least_scale[lane] = cov, magnitude, least_scale

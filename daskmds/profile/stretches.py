@@ -15,8 +15,8 @@ from daskmds.profile.bound import (
     SQUARES_ERROR,
     angles_of,
     min_rho_of,
-    spare_of,
     threshold_of,
+    unexplained_of,
 )
 from daskmds.profile.layout import slide_minimum
 from daskmds.profile.replay import Side
@@ -159,7 +159,7 @@ def set_bounds(stretches: Stretches, k: int, side: Side, core: int, scratch: Scr
         values[i] = threshold[i] if inverse[i] > 0 else np.inf
     slide_minimum(values, stretches.min_threshold[at:], 0, cores, stretches.height)
     for i in range(windows):
-        values[i] = spare_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
+        values[i] = unexplained_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
     slide_minimum(values, scratch.least, 0, cores, stretches.height)
     min_rho, scale = stretches.min_rho[at:], stretches.scale[at:]
     for c in range(cores):

@@ -36,7 +36,7 @@ def rescaled(values: Floats) -> tuple[Floats, float]:
     """Bring extreme units near 1 by a power of two, which is exact. Return the series and the factor."""
     sizes = np.abs(values[:: max(1, len(values) // 1000)])
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    usual = np.median(sizes) if len(sizes) else 1.0
+    usual = np.sort(sizes)[len(sizes) // 2] if len(sizes) else 1.0
     if _LEAST_UNSCALED < usual < _MOST_UNSCALED:
         return values, 1.0
     factor = 2.0 ** min(_MOST_EXPONENT, -int(np.log2(usual)))
@@ -104,7 +104,7 @@ def step_terms(windows: Windows, i: int, m: int) -> tuple[float, float]:
 
 
 @reduction
-def _centred_dot(x: Floats, x_mean: float, y: Floats, y_mean: float) -> float:
+def centred_dot(x: Floats, x_mean: float, y: Floats, y_mean: float) -> float:
     total = 0.0
     for k in range(len(x)):
         total += (x[k] - x_mean) * (y[k] - y_mean)
@@ -116,4 +116,4 @@ def covariance(rows: Windows, i: int, columns: Windows, j: int, m: int) -> float
     """The centred dot product of two windows, computed directly."""
     x_mean, x_lost = _mean(rows, i)
     y_mean, y_lost = _mean(columns, j)
-    return _centred_dot(rows.samples[i : i + m], x_mean, columns.samples[j : j + m], y_mean) - m * x_lost * y_lost
+    return centred_dot(rows.samples[i : i + m], x_mean, columns.samples[j : j + m], y_mean) - m * x_lost * y_lost

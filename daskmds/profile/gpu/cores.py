@@ -8,11 +8,19 @@ from numba import cuda
 
 from daskmds.profile.bound import transform_error
 from daskmds.profile.gpu import stretches
-from daskmds.profile.gpu.runtime import Array, columns_of_thread, device, fft, kernel, launch_by_row, viewed, xp
+from daskmds.profile.gpu.runtime import (
+    Array,
+    columns_of_thread,
+    device_function,
+    fft,
+    kernel,
+    launch_by_row,
+    viewed,
+    xp,
+)
+from daskmds.profile.gpu.sides import Uploaded
 from daskmds.profile.gpu.stretches import GROUP, Bounds, batch_for
 from daskmds.profile.gpu.strips import Entries, Queue, enqueue
-from daskmds.profile.replay import Side
-from daskmds.profile.windows import Windows
 
 _CORES = 2 * GROUP  # of a group
 
@@ -33,10 +41,9 @@ class _Test(NamedTuple):
 
 
 class Cores:
-    def __init__(self, rows: Side, down: Windows, columns: Side, across: Windows, m: int, height: int) -> None:
-        self.rows, self.columns, self.height = rows, columns, height
-        self.down = stretches.of_rows(rows, down, m, height)
-        self.across = stretches.of_columns(columns, across, m, height)
+    def __init__(self, rows: Uploaded, columns: Uploaded, m: int, height: int) -> None:
+        self.rows, self.columns, self.height = rows.side, columns.side, height
+        self.down, self.across = stretches.of_rows(rows, m, height), stretches.of_columns(columns, m, height)
         self._spectra = viewed(self.down.spectra), viewed(self.across.spectra)
         self.visit_size = GROUP * stretches.transform_size(m)  # in numbers transformed
         self.visit_strips = _CORES * self.across.spacing
@@ -47,8 +54,9 @@ class Cores:
         error = np.float32(transform_error(self.visit_size // GROUP))
         self._test = viewed(_Test(self.height, self.across.spacing, error, down, across))
 
-    def visits(self, shifts: range, most: int, is_sample: bool = False) -> Iterator[Visits]:
-        """Those that these diagonals need, so many at a time. A sample is one such batch, spread evenly."""
+    def visits(self, shifts: range, room: int, is_sample: bool = False) -> Iterator[Visits]:
+        """Those that these diagonals need, in batches with room for so many strips. A sample is one, spread evenly."""
+        most = max(room // (2 * self.visit_size), 1)
         row = np.arange(0, len(self.rows.keys), _CORES * self.height)
         first = np.maximum((row + self.height - 1 + shifts.start) // self.across.spacing, 0)
         last = (row + _CORES * self.height - 2 + shifts.stop) // self.across.spacing
@@ -61,12 +69,12 @@ class Cores:
             yield Visits(xp.asarray(group), xp.asarray(stop[group] - ends[group] + numbers))
 
     def scan(self, visits: Visits, shifts: range, strips: Queue) -> None:
-        """Fill the queue, which must have room for all the strips of these visits."""
+        """Fill the queue with the strips of these visits that may matter."""
         count, size, visits = len(visits.group), self.visit_size // GROUP, viewed(visits)
         z = xp.empty((batch_for(count), GROUP, size), np.complex64)
         launch_by_row(_multiply, count, size, visits, *self._spectra, z)
         z = fft.ifft(z, norm="forward", overwrite_x=True)
-        strips.clear()
+        strips.clear(count * self.visit_strips)
         launch_by_row(_scan, count, size, visits, self._test, shifts.start, shifts.stop, z, strips.entries)
 
 
@@ -83,7 +91,7 @@ def _multiply(visits: Visits, rows: Array, columns: Array, out: Array) -> None:
         k += step
 
 
-@device
+@device_function
 def _may_matter(cov: float, rows: Bounds, a: int, column: Bounds) -> bool:
     """`column` holds the numbers of one core."""
     rho = cov * rows.scale[a] * column.scale

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import FunctionType
 from typing import Any
@@ -21,7 +21,7 @@ _MOST_REGISTERS = 128  # so that four blocks fit a multiprocessor
 _LEAST_BLOCKS = 128  # numba warns of fewer
 
 
-def device(function: Callable[..., Any]) -> Any:
+def device_function(function: Callable[..., Any]) -> Any:
     return cuda.jit(device=True)(function)
 
 
@@ -34,12 +34,14 @@ def kernel(function: Callable[..., None]) -> Any:
     return compiled
 
 
-def ported(function: Any, **replaced: Any) -> Any:
-    """One of the CPU's compiled functions and all that it calls, compiled for the GPU, but for the names replaced."""
+def ported(function: Any, replaced: dict[Any, Any] | None = None) -> Any:
+    """One of the CPU's compiled functions and all that it calls, compiled for the GPU, but for those replaced."""
+    if replaced and function in replaced:
+        return replaced[function]
     source = function.py_func
     names = {name: source.__globals__.get(name) for name in source.__code__.co_names}
-    callees = {name: replaced.get(name) or ported(own, **replaced) for name, own in names.items() if is_jitted(own)}
-    return device(FunctionType(source.__code__, source.__globals__ | callees))
+    callees = {name: ported(callee, replaced) for name, callee in names.items() if is_jitted(callee)}
+    return device_function(FunctionType(source.__code__, source.__globals__ | callees))
 
 
 def _each_array(convert: Callable[[Array], Any], kind: type, value: Any) -> Any:
@@ -80,7 +82,7 @@ def launch_by_row(function: Any, rows: int, width: int, *args: Any) -> None:
         launch_blocks(function, (rows, min(-(-width // (2 * _THREADS)), _BLOCKS)), _THREADS, *args)
 
 
-@device
+@device_function
 def columns_of_thread() -> tuple[int, int]:
     """The first, and the step."""
     return cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x, cuda.gridDim.y * cuda.blockDim.x
@@ -91,10 +93,16 @@ def memory() -> float:
     return np.inf if IS_SIMULATED else xp.get_default_memory_pool().get_limit() or xp.cuda.Device().mem_info[1]
 
 
-def forget_plans() -> None:
-    """Those of this thread's transforms. Their work areas would keep large blocks of CuPy's pool from other use."""
-    if not IS_SIMULATED:
-        xp.fft.config.get_plan_cache().clear()
+@kernel
+def _nothing() -> None:
+    pass
+
+
+@cache
+def try_out() -> None:
+    """Raise what a search would, for want of a GPU, a compiler or cuFFT."""
+    fft.fft(xp.zeros(2, np.complex64))
+    launch(_nothing)
 
 
 def slide_minimum(values: Array, width: int) -> Array:

@@ -10,14 +10,14 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import bound
-from daskmds.profile.gpu.runtime import Array, device, fft, kernel, launch, ported, slide_minimum, xp
-from daskmds.profile.gpu.sweep import PAD
+from daskmds.profile.gpu.runtime import Array, device_function, fft, kernel, launch, ported, slide_minimum, xp
+from daskmds.profile.gpu.sides import PAD, Uploaded
 from daskmds.profile.replay import Side
 from daskmds.profile.windows import Windows
 
 GROUP = 8  # pairs of row cores that visit a stretch of the columns together
 _LEAST_SIZE = 2048  # of a transform, so that little of it overlaps the next
-_threshold_of, _spare_of = ported(bound.threshold_of), ported(bound.spare_of)
+_threshold_of, _unexplained_of = ported(bound.threshold_of), ported(bound.unexplained_of)
 _angles_of, _min_rho_of = ported(bound.angles_of), ported(bound.min_rho_of)
 
 
@@ -45,9 +45,10 @@ def transform_size(m: int) -> int:
     return max(_LEAST_SIZE, 2 ** (3 * m - 1).bit_length())
 
 
-def of_rows(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:
+def of_rows(rows: Uploaded, m: int, height: int) -> Stretches:
+    side, filled = rows
     count = -(-len(side.keys) // (2 * GROUP * height)) * 2 * GROUP
-    x, unit = _normalised(unbroken, 0, height, count, m + height - 1)
+    x, unit = _normalised(filled, 0, height, count, m + height - 1)
     cores = x[:, height - 1 : m]
     cores -= _totals(cores) / cores.shape[1]
     pairs = _inputs(count // 2, m)
@@ -57,11 +58,12 @@ def of_rows(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:
     return Stretches(height, height - 1, height, squares, x.shape[1] * bound.SQUARES_ERROR, unit, spectra)
 
 
-def of_columns(side: Side, unbroken: Windows, m: int, height: int) -> Stretches:
+def of_columns(columns: Uploaded, m: int, height: int) -> Stretches:
+    side, filled = columns
     length, size = m - height + 1, transform_size(m)
     each = size - length + 1
     count = -(-(len(side.keys) + height - 1) // each)
-    x, unit = _normalised(unbroken, 1 - height, each, count, size + 2 * (height - 1))
+    x, unit = _normalised(filled, 1 - height, each, count, size + 2 * (height - 1))
     cores = x[:, height - 1 : height - 1 + size]
     inputs = _inputs(count, m)
     inputs[:count] = cores
@@ -89,10 +91,10 @@ def _totals(x: Array) -> Array:
     return x.cumsum(1)[:, -1:].copy()
 
 
-def _normalised(unbroken: Windows, start: int, spacing: int, count: int, length: int) -> tuple[Array, Array]:
+def _normalised(filled: Windows, start: int, spacing: int, count: int, length: int) -> tuple[Array, Array]:
     """Stretches, and the norms that they had. One whose squares overflow is all 0, and lets every pair pass."""
     places = xp.arange(PAD + start, PAD + start + (count - 1) * spacing + length)
-    x = unbroken.samples[places.clip(0, len(unbroken.samples) - 1)]
+    x = filled.samples[places.clip(0, len(filled.samples) - 1)]
     x = xp.lib.stride_tricks.as_strided(x, (count, length), (spacing * x.itemsize, x.itemsize))
     x = x - _totals(x) / length
     unit = xp.sqrt(_totals(x * x) + 1e-290)
@@ -117,10 +119,10 @@ def _by_window(inverse: Array, min_correlation: Array, blanks_before: int, out: 
         if inverse[i]:
             at, squares, threshold = blanks_before + i, 1 / inverse[i] ** 2, _threshold_of(min_correlation[i])
             out[0, at], out[1, at] = squares, -squares
-            out[2, at], out[3, at] = _spare_of(threshold, inverse[i]), threshold
+            out[2, at], out[3, at] = _unexplained_of(threshold, inverse[i]), threshold
 
 
-@device
+@device_function
 def _in_units(squares: float, unit: float) -> float:
     return squares / unit / unit
 

@@ -1,7 +1,8 @@
 """The CPU's `replay` on the GPU. A thread takes a *strip*: some successive rows, along one diagonal.
 
 Where the running sum leaves a pair's grade in doubt, the CPU computes it directly at once. Here a whole warp would wait
-for that, mostly for pairs that are soon beaten. So they are noted, and settled together if they still matter.
+for that, mostly for pairs that are soon beaten. So they take the worse grade for now, and are settled together if they
+still matter.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import matches, replay, windows
-from daskmds.profile.gpu.runtime import Array, device, downloaded, kernel, ported, viewed, xp
+from daskmds.profile.gpu.runtime import Array, device_function, downloaded, kernel, ported, viewed, xp
 from daskmds.profile.replay import Side
 
 _SCATTER_SAMPLE = 2**14
@@ -25,15 +26,20 @@ class Entries(NamedTuple):
 
 
 class Queue:
-    def __init__(self, room: int) -> None:
-        self.room, self._own = room, Entries(xp.empty((room, 2), np.int32), xp.zeros(1, np.int64))
-        self.entries = viewed(self._own)
+    def __init__(self, most: int) -> None:
+        """`most` is the room that those who fill it should ask for at most."""
+        self.most, self.room = most, 0
+
+    def clear(self, room: int) -> None:
+        """Empty it, with at least this much room."""
+        if room > self.room:
+            self.room = 2 ** (room - 1).bit_length()
+            self._own = Entries(xp.empty((self.room, 2), np.int32), xp.empty(1, np.int64))
+            self.entries = viewed(self._own)
+        self._own.count.fill(0)
 
     def __len__(self) -> int:
         return int(self._own.count[0])
-
-    def clear(self) -> None:
-        self._own.count.fill(0)
 
     def scatter(self) -> float:
         """The share of strips that do not lie beside the one before, and so share no loads with it."""
@@ -44,6 +50,7 @@ class Queue:
 class Doubts(NamedTuple):
     pairs: Entries
     most_correlation: Array
+    may_drop: bool  # those that find no room, which are otherwise computed at once
 
 
 class _Sums(NamedTuple):
@@ -56,7 +63,7 @@ class _Sums(NamedTuple):
     doubts: Doubts
 
 
-@device
+@device_function
 def enqueue(queue: Entries, row: int, shift: int) -> int:
     """Return its place, which is past the end if there was no room."""
     at = cuda.atomic.add(queue.count, 0, 1)
@@ -65,21 +72,21 @@ def enqueue(queue: Entries, row: int, shift: int) -> int:
     return at
 
 
-@device
+@device_function
 def _put_off(sums: _Sums, row: int, shift: int, most_correlation: float) -> bool:
     at = enqueue(sums.doubts.pairs, row, shift)
     if at >= len(sums.doubts.most_correlation):
-        return False
+        return sums.doubts.may_drop
     sums.doubts.most_correlation[at] = most_correlation
     return True
 
 
-@device
+@device_function
 def _set_key(keys: Array, i: int, key: int) -> None:
     cuda.atomic.min(keys, i, key)
 
 
-@device
+@device_function
 def _centred_dot(x: Array, x_mean: float, y: Array, y_mean: float) -> float:
     total, k = 0.0, 0
     while k < len(x):  # on a GPU, counting a `range` takes longer than this loop's work
@@ -91,14 +98,14 @@ def _centred_dot(x: Array, x_mean: float, y: Array, y_mean: float) -> float:
     return total
 
 
-_replay = ported(replay.replay, put_off=_put_off, set_key=_set_key, _centred_dot=_centred_dot)
-_record = ported(replay.record, set_key=_set_key)
-_covariance = ported(windows.covariance, _centred_dot=_centred_dot)
+_OWN = {replay.put_off: _put_off, replay.set_key: _set_key, windows.centred_dot: _centred_dot}
+_replay, _record = ported(replay.replay, _OWN), ported(replay.record, _OWN)
+_covariance = ported(windows.covariance, _OWN)
 _grade_of = ported(matches.grade_of)
 
 
 @kernel
-def follow(rows: Side, columns: Side, m: int, height: int, strips: Entries, doubts: Doubts) -> None:
+def follow(rows: Side, columns: Side, m: int, length: int, strips: Entries, doubts: Doubts) -> None:
     sums = _Sums(
         cuda.local.array(1, np.int64),
         cuda.local.array(1, np.float64),
@@ -109,7 +116,7 @@ def follow(rows: Side, columns: Side, m: int, height: int, strips: Entries, doub
     for at in range(cuda.grid(1), strips.count[0], cuda.gridsize(1)):
         row, shift = np.int64(strips.places[at, 0]), np.int64(strips.places[at, 1])
         sums.row[0] = -m
-        stop = min(row + height, len(rows.keys), len(columns.keys) - shift)
+        stop = min(row + length, len(rows.keys), len(columns.keys) - shift)
         _replay(rows, columns, m, max(row, -shift), stop, shift, sums, 0)
 
 

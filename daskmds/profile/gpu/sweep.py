@@ -10,11 +10,10 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import windows
-from daskmds.profile.bound import NOT_A_READING
 from daskmds.profile.gpu.runtime import (
     IS_SIMULATED,
     Array,
-    device,
+    device_function,
     kernel,
     launch_blocks,
     ported,
@@ -22,16 +21,15 @@ from daskmds.profile.gpu.runtime import (
     viewed,
     xp,
 )
+from daskmds.profile.gpu.sides import PAD, Uploaded
 from daskmds.profile.gpu.strips import Entries, Queue, enqueue
-from daskmds.profile.replay import Side
-from daskmds.profile.windows import Windows, describe
+from daskmds.profile.windows import Windows
 
 _EACH = 7  # diagonals of a thread. Odd, so that neighbouring threads read different banks of shared memory
 _THREADS = 2 if IS_SIMULATED else 128
 BAND = _EACH * _THREADS
 _CHUNK = 32 * _EACH  # rows that are in shared memory at a time
-_WIDE = _CHUNK + BAND
-PAD = _WIDE + 1
+_WIDE = _CHUNK + BAND  # columns, likewise; fewer than PAD
 _STEP_ERROR = 2.0**-47  # of a step or a term, relative to the largest norms on the way
 _MOST_ERROR = 1e290  # beyond which the sums may overflow
 _DF, _DG, _NORM, _THRESHOLD = range(4)
@@ -39,19 +37,17 @@ _step_terms = ported(windows.step_terms)
 
 
 class _Side(NamedTuple):
-    unbroken: Windows
-    loudest: Array  # the largest norm that a leg meets from each of those windows on
+    filled: Windows
+    max_norm: Array  # the largest norm that a leg meets from each of those windows on
     min_correlation: Array
     inverse: Array
 
 
-def unbroken(side: Side, m: int) -> Windows:
-    """The side's windows from -PAD on, with the last reading held through gaps, so that running sums can cross them."""
-    samples = side.windows.samples
-    if not (is_reading := np.abs(samples) < NOT_A_READING).all():
-        first = is_reading.argmax()
-        samples = samples[np.maximum.accumulate(np.where(is_reading, np.arange(len(samples)), first))]
-    return describe(np.pad(samples, PAD, "edge"), m)
+class _Patch(NamedTuple):
+    top: int
+    bottom: int
+    lowest: int  # shift
+    end: int
 
 
 def strip_and_leg(m: int) -> tuple[int, int]:
@@ -61,39 +57,38 @@ def strip_and_leg(m: int) -> tuple[int, int]:
 
 
 class Sweep:
-    def __init__(self, rows: Side, down: Windows, columns: Side, across: Windows, m: int) -> None:
+    def __init__(self, rows: Uploaded, columns: Uploaded, m: int) -> None:
         self.m, (self.strip, self.leg) = m, strip_and_leg(m)
-        self._rows, self._columns = self._side(rows, down), self._side(columns, across)
+        self._rows, self._columns = self._side(rows), self._side(columns)
 
-    def _side(self, side: Side, own: Windows) -> _Side:
-        reach = self.leg + _EACH
-        negated = xp.concatenate([xp.where(own.norm < np.inf, -own.norm, -np.inf), xp.zeros(reach - 1)])
-        return viewed(_Side(own, -slide_minimum(negated, reach), side.min_correlation, side.inverse))
+    def _side(self, own: Uploaded) -> _Side:
+        norm, reach = own.filled.norm, self.leg + _EACH
+        negated = xp.concatenate([xp.where(norm < np.inf, -norm, -np.inf), xp.zeros(reach - 1)])
+        return viewed(_Side(own.filled, -slide_minimum(negated, reach), own.side.min_correlation, own.side.inverse))
 
     def scan(self, rows: range, shifts: range, strips: Queue) -> None:
-        """Fill the queue with the strips of these rows and diagonals that may matter."""
-        strips.clear()
+        """Add the strips of these rows and diagonals that may matter to the queue."""
         blocks = -(-len(shifts) // BAND), -(-len(rows) // self.leg)
-        limits = rows.start, rows.stop, shifts.start, shifts.stop
+        patch = _Patch(rows.start, rows.stop, shifts.start, shifts.stop)
         launch_blocks(
-            _sweep, blocks, _THREADS, self._rows, self._columns, self.m, self.strip, self.leg, *limits, strips.entries
+            _sweep, blocks, _THREADS, self._rows, self._columns, self.m, self.strip, self.leg, patch, strips.entries
         )
 
 
-@device
+@device_function
 def _load(side: _Side, m: int, first: int, out: Array) -> None:
     """For each window from the first on: the step to the next, and its norm and threshold, or inf if it is invalid."""
     for k in range(cuda.threadIdx.x, out.shape[1], _THREADS):
         i = first + k
-        out[_DF, k], out[_DG, k] = _step_terms(side.unbroken, np.uint64(PAD + i + 1), np.uint64(m))
+        out[_DF, k], out[_DG, k] = _step_terms(side.filled, np.uint64(PAD + i + 1), np.uint64(m))
         if 0 <= i < len(side.inverse) and side.inverse[i]:
-            norm = side.unbroken.norm[PAD + i]
+            norm = side.filled.norm[PAD + i]
             out[_NORM, k], out[_THRESHOLD, k] = norm, side.min_correlation[i] * norm
         else:
             out[_NORM, k], out[_THRESHOLD, k] = np.inf, np.inf
 
 
-@device
+@device_function
 def _start(rows: Windows, i: int, columns: Windows, j: int, m: int, cov: Array) -> None:
     """Add the covariances of window i with the windows from j on. The row is centred, so they may share one mean."""
     x, y, near = rows.samples[i:], columns.samples[j:], cuda.local.array(_EACH, np.float64)
@@ -109,13 +104,13 @@ def _start(rows: Windows, i: int, columns: Windows, j: int, m: int, cov: Array) 
             cov[d] += centred * near[d]
 
 
-@device
+@device_function
 def _sign(value: float) -> np.int32:
     """Negative if the value is. It takes no arithmetic, as a comparison would."""
     return np.int32(np.float64(value).view(np.int64) >> 32)
 
 
-@device
+@device_function
 def _step(rows: Array, i: int, columns: Array, j: int, near: Array, cov: Array, signs: Array) -> None:
     """Test row i against the columns up to j, of which `near` holds those before, and go on to the next row."""
     for field in range(4):
@@ -132,7 +127,7 @@ def _unrolled(count: int) -> Any:
     """So many steps. Only when _EACH of them are written out does `near` rotate without moving a register."""
     earlier, last = _unrolled(count - 1) if count > 2 else _step, count - 1
 
-    @device
+    @device_function
     def steps(rows: Array, i: int, columns: Array, j: int, near: Array, cov: Array, signs: Array) -> None:
         earlier(rows, i, columns, j, near, cov, signs)
         _step(rows, i + last, columns, j + last, near, cov, signs)
@@ -144,20 +139,10 @@ _steps = _unrolled(_EACH)
 
 
 @kernel
-def _sweep(
-    rows: _Side,
-    columns: _Side,
-    m: int,
-    strip: int,
-    leg: int,
-    top: int,
-    bottom: int,
-    lowest: int,
-    end: int,
-    out: Entries,
-) -> None:
-    down = cuda.shared.array((4, _CHUNK), np.float64)
-    across = cuda.shared.array((4, _WIDE), np.float64)
+def _sweep(rows: _Side, columns: _Side, m: int, strip: int, leg: int, patch: _Patch, out: Entries) -> None:
+    top, bottom, lowest, end = patch
+    shared_rows = cuda.shared.array((4, _CHUNK), np.float64)
+    shared_columns = cuda.shared.array((4, _WIDE), np.float64)
     near, cov = cuda.local.array((4, _EACH), np.float64), cuda.local.array(_EACH, np.float64)
     signs = cuda.local.array(_EACH, np.int32)
     band, own = lowest + cuda.blockIdx.x * BAND, cuda.threadIdx.x * _EACH
@@ -165,22 +150,22 @@ def _sweep(
     start, stop, shift = max(start, 1 - band - BAND), min(stop, len(columns.inverse) - band), band + own
     if start >= stop or band >= end:
         return
-    error = (leg + m) * _STEP_ERROR * rows.loudest[PAD + start] * columns.loudest[PAD + start + shift]
+    error = (leg + m) * _STEP_ERROR * rows.max_norm[PAD + start] * columns.max_norm[PAD + start + shift]
     unflagged = -1 if error < _MOST_ERROR else 0
     for d in range(_EACH):
         cov[d], signs[d] = error, unflagged
-    _start(rows.unbroken, PAD + start, columns.unbroken, PAD + start + shift, m, cov)
+    _start(rows.filled, PAD + start, columns.filled, PAD + start + shift, m, cov)
     strip_start = start
     for row in range(start, stop, _CHUNK):
         cuda.syncthreads()
-        _load(rows, m, row, down)
-        _load(columns, m, row + band, across)
+        _load(rows, m, row, shared_rows)
+        _load(columns, m, row + band, shared_columns)
         cuda.syncthreads()
         for field in range(4):
             for d in range(1, _EACH):
-                near[field, d] = across[field, np.uint32(own + d - 1)]
+                near[field, d] = shared_columns[field, np.uint32(own + d - 1)]
         for i in range(0, min(_CHUNK, stop - row), _EACH):
-            _steps(down, np.uint32(i), across, np.uint32(own + i + _EACH - 1), near, cov, signs)
+            _steps(shared_rows, np.uint32(i), shared_columns, np.uint32(own + i + _EACH - 1), near, cov, signs)
             if row + i + _EACH >= min(strip_start + strip, stop):
                 for d in range(_EACH):
                     if signs[d] >= 0 and shift + d < end:
