@@ -17,6 +17,7 @@ from nights import (
     LONG,
     assert_same,
     clean,
+    clock,
     contents,
     delete_inputs,
     monitor,
@@ -625,3 +626,43 @@ def test_after_forget_only_other_items_alarm(cli):
     cli(*command)
     cli("forget", "store", "--before", "2024-03-02")
     cli(*command)
+
+
+@pytest.mark.parametrize("early", ["5D", "1h"])
+@KINDS
+def test_a_file_whose_clock_is_mended_leaves_no_rows_behind(run, make, reading, early):
+    put_days(make, [0, 1, 2])
+    put("x.csv", make(9).assign(time=make(9)["time"] - pd.Timedelta(early)))
+    run(**reading)
+    put("x.csv", make(9))
+    refused(run, "Set revise.*overlap to 'add'", **reading)
+    assert_same(run(revise=True, **reading), clean(run, **reading))
+
+
+def test_a_log_that_rotates_to_the_same_rows_keeps_both_if_they_add():
+    for day in range(3):
+        put("log.csv", records(0).assign(time=clock(day, 200)))
+        result = dm.monitor(dm.read_records("in/*.csv", store="store", overlap="add"), 100, 1, store="store")
+    assert result["rows"].sum() == 600
+
+
+@pytest.mark.parametrize(
+    ("make", "respell", "reading"),
+    [
+        (sales, lambda table: table.astype({"receipt": float}), LONG),
+        (lambda day: sales(day).drop(columns="time"), lambda table: table.astype({"receipt": float}), LONG),
+        (records, lambda table: table.assign(time=table["time"] + pd.Timedelta("345ms")), {}),
+    ],
+)
+def test_records_resent_under_other_ids_or_stamps_cannot_be_told(make, respell, reading):
+    def rows(store="store", **options):
+        return dm.monitor(dm.read_records("in/*.csv", store=store, **reading, **options), 50, 2, store=store)[
+            "rows"
+        ].sum()
+
+    put_days(make, range(3))
+    once = rows()
+    put("resent.csv", respell(make(2)))
+    refused(rows, "same rows under other stamps or ids.*overlap")
+    assert rows(None, overlap="add") > once + 150
+    assert rows(overlap="repeat") == once

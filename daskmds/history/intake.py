@@ -142,6 +142,7 @@ class Intake:
         keys, given = history.keys(old.parts), history.keys(new.parts)
         earlier = np.repeat([bool(part.earlier) for part in old.parts], [part.rows for part in old.parts])
         may_roll = new.version != old.version or not (new.version or self.new_option)
+        adds = self.manifest.options.get("overlap") == "add"
         comparable = new.parts and (keys.times is None) == (given.times is None)
         if comparable and old.parts[-1].earlier is None:
             earlier = keys.times < given.times.min()
@@ -149,13 +150,16 @@ class Intake:
         if comparable and keys.times is not None:
             start = latest.times.min() if lost.any() else None
             stays[earlier], lost[earlier] = versions.earlier_by_time(keys.take(earlier), given, start)
+            if start is not None and start < given.times.min() and not adds:
+                bare = history.keys(old.parts, bare=True).take(~earlier), history.keys(new.parts, bare=True)
+                if versions.has_same_rows(*bare):  # so its stamps were mended
+                    may_roll, mend = False, "; or set overlap to 'add' if the same rows came again at a later time"
             if start is not None and may_roll and versions.is_rotated(latest, given):
                 is_wide = new.kind.get("the form") == "wide"
                 stays[~earlier], lost[~earlier] = self._rotated(new.name, latest, given, is_wide), False
             elif start is not None:
                 stays[~earlier], lost[~earlier] = versions.latest_by_time(latest, given, may_roll)
         elif comparable:
-            adds = self.manifest.options.get("overlap") == "add"
             stays[~earlier], lost[~earlier] = versions.latest_by_order(latest, given, adds)
             mend = "; or set overlap to 'add' if its rows follow those"
         kept = [part._replace(earlier=True) for part in history.cut(old.parts, stays)]

@@ -52,6 +52,9 @@ class Batch:
         arrays = {name: array[rows] for name, array in self.arrays().items()}
         return replace(self, matrix=self.matrix.take(rows), unended=False, **arrays)
 
+    def bare(self) -> "Batch":
+        return replace(self, times=None, ids=None)
+
     def hashes(self) -> Words:
         """Of each row's items by name, so that neither the columns' order nor absent items matter."""
         hashes = self.matrix.sums(hashed(self.items))

@@ -34,6 +34,9 @@ class Readings:
     def take(self, rows: Any) -> "Readings":
         return Readings(None if self.times is None else self.times[rows], self.values[:, rows])
 
+    def bare(self) -> "Readings":
+        return Readings(None, self.values)
+
     def hashes(self) -> Any:
         hashes = np.zeros(self.rows, np.uint64) if self.times is None else pd.util.hash_array(self.times)
         for column in self.values:
