@@ -78,6 +78,14 @@ def thread_counts(client: Any) -> list[int]:
         return list(_ask(client, client.nthreads).values())
 
 
+def on_every_worker(client: Any, function: Callable[[], Any]) -> None:
+    """Raise what it raises there. A worker may leave meanwhile."""
+    with _lost_as_connection_error(client):
+        for outcome in _ask(client, client.run, function, on_error="return").values():
+            if isinstance(outcome, Exception) and not isinstance(outcome, OSError):
+                raise outcome
+
+
 def answer_seconds() -> float:
     """The least time that a scheduler gets to answer. It outlasts Dask's own limit, whose errors say more."""
     return 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))

@@ -14,6 +14,10 @@ class StoreBusyError(RuntimeError):
     """Another run is writing to the store. Try again when it has finished."""
 
 
+class GpuMemoryError(MemoryError):
+    """It is the GPU's memory that ran out. The message gives the mend."""
+
+
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)

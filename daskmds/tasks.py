@@ -99,6 +99,15 @@ def gather(calls: Iterable[Delayed]) -> list[Any]:
     return [results[k] for k in range(len(results))]
 
 
+def in_every_process(function: Callable[[], Any]) -> None:
+    """Call it where tasks run: as one, which starts an adaptive cluster, and then on all the workers that there are."""
+    gather([task(function)])
+    if client := active_client():
+        from daskmds import cluster
+
+        cluster.on_every_worker(client, function)
+
+
 def on_driver(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """Map over threads of this process, for work on arrays too large to send."""
     graph = {f"driver-{k}": (partial(function, item),) for k, item in enumerate(items)}

@@ -231,6 +231,33 @@ def test_worker_processes_give_the_same(workers, tiling):
     assert any(loaded.values())
 
 
+def test_one_worker_without_a_gpu_is_found_at_the_start(workers, tmp_path):
+    def take_away(dask_worker):
+        from daskmds.profile.gpu import runtime
+
+        dask_worker.try_out, runtime.try_out = runtime.try_out, None
+
+    def give_back(dask_worker):
+        from daskmds.profile.gpu import runtime
+
+        runtime.try_out = dask_worker.try_out
+
+    for worker in workers.nthreads():
+        workers.run(take_away, workers=[worker])
+        try:
+            with pytest.raises(dm.InputError, match="No GPU can be used"):
+                dm.matrix_profile(walk(50), 10, tmp_path / "s", device="cuda")
+        finally:
+            workers.run(give_back, workers=[worker])
+    assert not (tmp_path / "s").exists()
+
+
+def test_running_out_of_memory_names_the_gpu(cli, monkeypatch):
+    np.save("x.npy", walk(80))
+    monkeypatch.setattr(tile.Tile, "search", lambda own: xp.empty(2**55))
+    assert "The GPU of" in cli("profile", "x.npy", "--window", 10, "--device", "cuda", status=1).output
+
+
 def test_an_approximate_profile_is_the_same_and_searched_on_the_gpu(monkeypatch):
     tiles, on_gpu = [], pilot.ON_GPU
     monkeypatch.setattr(pilot, "ON_GPU", on_gpu._replace(tile=lambda *args: tiles.append(1) or on_gpu.tile(*args)))
@@ -258,7 +285,7 @@ except dm.InputError as error:
     print(error)
 """
     said = python("-c", script, tmp_path / "s", NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES="")
-    assert "device='cuda' does not work" in said and "leave device out" in said
+    assert "No GPU can be used" in said and "leave device out" in said
     assert not (tmp_path / "s").exists()
     with pytest.raises(dm.InputError, match="'cpu', 'cuda', not 'gpu'"):
         dm.matrix_profile(walk(50), 10, device="gpu")
@@ -271,6 +298,7 @@ def test_every_kernel_compiles_for_a_gpu(python):
 import re, sys, types, numpy, scipy.fft, numba.cuda
 numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
 from daskmds.profile import kernel, replay
+numpy.cuda = types.SimpleNamespace(memory=types.SimpleNamespace(OutOfMemoryError=MemoryError))
 sys.modules |= {"cupy": numpy, "cupyx.scipy.fft": scipy.fft}
 from daskmds.profile.gpu import runtime
 runtime.viewed, runtime.memory, done = lambda value: value, lambda: 1e9, set()

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from daskmds.errors import InputError, StoreBusyError, redacted
+from daskmds.errors import GpuMemoryError, InputError, StoreBusyError, redacted
 
 FAULT, BAD_INPUT, CHANGED, UNTESTED = 1, 2, 3, 4
 TRY_AGAIN = 75  # EX_TEMPFAIL
@@ -58,6 +58,8 @@ def statuses() -> Iterator[None]:
         _fail(BAD_INPUT, f"{error}. Check the path, its permissions and the credentials.")
     except (StoreBusyError, OSError) as error:
         _fail(TRY_AGAIN, error)
+    except GpuMemoryError as error:
+        _fail(FAULT, error)
     except MemoryError:
         _fail(FAULT, "Out of memory. Give a longer --every, or use a larger machine.")
     except Exception:

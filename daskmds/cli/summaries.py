@@ -135,12 +135,12 @@ def of_stream(result: xr.Dataset, new: Any, unreported: Any, fail_on_change: boo
 
 
 def of_estimate(facts: dict[str, Any]) -> Summary:
-    processors = counted(facts["gpus"], "GPU") if facts["gpus"] else counted(facts["threads"], "thread")
+    processors = counted(facts["gpus"], "GPU") if facts["gpus"] else f"{counted(facts['threads'], 'thread')} like these"
     lines = [
         f"{facts['samples']:,} samples, windows of {facts['window']:,}.",
         f"Tiles left: {facts['tiles']:,}, with {facts['pairs']:.2g} pairs of windows.",
         f"Memory: {facts['driver_bytes'] / 1e9:.2g} GB on the driver, {facts['thread_bytes'] / 1e6:.0f} MB a thread.",
-        f"Estimated time: {about(facts['seconds'])} on {processors} like these.",
+        f"Estimated time: {about(facts['seconds'])} on {processors}.",
     ]
     return Summary(lines, facts)
 

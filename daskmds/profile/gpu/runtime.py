@@ -14,6 +14,7 @@ from numba.extending import is_jitted
 IS_SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 xp: Any = import_module("numpy" if IS_SIMULATED else "cupy")
 fft: Any = import_module("scipy.fft" if IS_SIMULATED else "cupyx.scipy.fft")
+OutOfMemoryError: Any = MemoryError if IS_SIMULATED else xp.cuda.memory.OutOfMemoryError
 
 Array = Any
 _BLOCKS, _THREADS = 4096, 128
