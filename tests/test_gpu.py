@@ -29,7 +29,13 @@ SHAPES = (
     if IS_SIMULATED
     else [(4, 2), (33, 5), (120, 40), (300, 70), (4, None), (33, None), (300, None)]
 )
-HARD = with_voids(N) | {"squares that overflow": with_values(walk(N), [N // 3, N // 2], [3e153, -9e159])}
+
+
+def hard(n):
+    return with_voids(n) | {"squares that overflow": with_values(walk(n), [n // 3, n // 2], [3e153, -9e159])}
+
+
+HARD = hard(N)
 
 
 @pytest.fixture
@@ -162,7 +168,7 @@ def test_a_long_launch_whose_strips_do_not_fit_is_redone(monkeypatch):
 def test_the_same_profile_of_a_long_series(name, m, monkeypatch):
     monkeypatch.setattr(tile, "_LEAST_ROUND", 0)
     monkeypatch.setattr(tile, "_WORTH_CHOOSING", 0)
-    series = with_voids(40_000)[name]
+    series = hard(40_000)[name]
     if name == "gaps everywhere":
         series[4000:] = with_values(walk(36_000), slice(None, None, 2 * m), np.nan)
     xr.testing.assert_identical(dm.matrix_profile(series, m, device="cuda"), dm.matrix_profile(series, m))
