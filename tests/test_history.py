@@ -32,6 +32,7 @@ from nights import (
 )
 
 import daskmds as dm
+from daskmds.history import copies
 from daskmds.stream import epochs
 
 pytestmark = pytest.mark.usefixtures("nights")
@@ -628,41 +629,112 @@ def test_after_forget_only_other_items_alarm(cli):
     cli(*command)
 
 
-@pytest.mark.parametrize("early", ["5D", "1h"])
+def edited(table):
+    table = table.copy()
+    column = next(name for name in ("power", "product", "jam") if name in table)
+    table.loc[70, column] = {"power": 555.5, "product": "cake"}.get(column) or 1 - table.loc[70, column]
+    return table
+
+
+def shifted(table, by):
+    return table.assign(time=table["time"] + pd.Timedelta(by))
+
+
+@pytest.mark.parametrize("early", ["-5D", "-1h"])
 @KINDS
 def test_a_file_whose_clock_is_mended_leaves_no_rows_behind(run, make, reading, early):
     put_days(make, [0, 1, 2])
-    put("x.csv", make(9).assign(time=make(9)["time"] - pd.Timedelta(early)))
-    run(**reading)
-    put("x.csv", make(9))
-    refused(run, "Set revise.*overlap to 'add'", **reading)
-    assert_same(run(revise=True, **reading), clean(run, **reading))
+    for day in 9, 10:  # it rotates once under the wrong clock
+        put("x.csv", shifted(make(day), early))
+        run(**reading)
+    put("x.csv", edited(days(make, 9, 10)))
+    refused(run, "revise", **reading)
+    assert_same(run(revise=True, overlap="repeat", **reading), clean(run, **reading))
 
 
-def test_a_log_that_rotates_to_the_same_rows_keeps_both_if_they_add():
-    for day in range(3):
-        put("log.csv", records(0).assign(time=clock(day, 200)))
-        result = dm.monitor(dm.read_records("in/*.csv", store="store", overlap="add"), 100, 1, store="store")
-    assert result["rows"].sum() == 600
+def test_a_rolling_export_whose_clock_is_mended_keeps_the_rows_that_it_let_go():
+    put("x.csv", days(records, 0, 1, 2))
+    monitor()
+    put("x.csv", shifted(days(records, 1, 2, 3), "1D"))
+    assert monitor(revise=True, overlap="repeat")["rows"].values.tolist() == [200, 0, 200, 200, 200]
+
+
+def test_a_log_that_rotates_to_the_same_rows_is_not_dropped_by_revise():
+    def rows(**options):
+        return dm.monitor(dm.read_records("in/*.csv", store="store", **options), 50, 1, store="store", revise=True)
+
+    put("log.csv", records(0))
+    rows()
+    put("log.csv", shifted(records(0), "1D"))
+    refused(rows, "under later stamps")
+    assert rows(overlap="add")["rows"].sum() == 400
+
+
+def test_a_rotated_log_may_begin_as_the_last_did():
+    put_days(records, range(2))
+    for table in records(2), shifted(records(2), "1D")[:40]:
+        put("log.csv", table)
+        result = monitor()
+    assert result["rows"].values.tolist() == [200, 200, 200, 40]
+
+
+def without_seconds(table):
+    return table.assign(time=table["time"].dt.floor("min"))
+
+
+def float_ids(table):
+    return table.astype({"receipt": float})
 
 
 @pytest.mark.parametrize(
-    ("make", "respell", "reading"),
+    ("run", "make", "save", "reading"),
     [
-        (sales, lambda table: table.astype({"receipt": float}), LONG),
-        (lambda day: sales(day).drop(columns="time"), lambda table: table.astype({"receipt": float}), LONG),
-        (records, lambda table: table.assign(time=table["time"] + pd.Timedelta("345ms")), {}),
+        (profile, lambda day: shifted(readings(day), "17s"), without_seconds, {}),
+        (monitor, records, without_seconds, {}),
+        (monitor, records, lambda table: without_seconds(table)[::-1], {"overlap": "repeat"}),
+        (monitor, records, lambda table: shifted(table, "1h"), {}),
+        (monitor, lambda day: records(day, 4320), lambda table: without_seconds(table).sort_values("tea"), {}),
+        (monitor, sales, float_ids, LONG),
+        (monitor, sales, lambda table: float_ids(table).sort_values("product"), LONG),
     ],
 )
-def test_records_resent_under_other_ids_or_stamps_cannot_be_told(make, respell, reading):
-    def rows(store="store", **options):
-        return dm.monitor(dm.read_records("in/*.csv", store=store, **reading, **options), 50, 2, store=store)[
-            "rows"
-        ].sum()
-
+def test_a_file_that_is_saved_anew_under_other_stamps_or_ids_is_refused(run, make, save, reading):
     put_days(make, range(3))
-    once = rows()
-    put("resent.csv", respell(make(2)))
-    refused(rows, "same rows under other stamps or ids.*overlap")
-    assert rows(None, overlap="add") > once + 150
-    assert rows(overlap="repeat") == once
+    run(**reading)
+    delete_inputs()
+    put("resent.csv", save(edited(make(2))))
+    refused(run, "resent.csv has the rows of .*d002.csv under other", **reading)
+
+
+def test_a_copy_is_known_by_a_sample_of_a_long_files_passages(monkeypatch):
+    monkeypatch.setattr(copies, "_MANY", 5000)
+    put("all.csv", days(lambda day: records(day, 4320), 0, 1, 2))
+    monitor()
+    put("part.csv", without_seconds(records(1, 4320)))
+    refused(monitor, "part.csv has the rows of .*all.csv")
+
+
+def test_a_long_table_without_a_clock_is_refused_under_other_ids():
+    def run():
+        return dm.monitor(dm.read_records("in/*.csv", store="store", **LONG), 50, 2, store="store")
+
+    put_days(lambda day: sales(day).drop(columns="time"), range(3))
+    run()
+    put("resent.csv", float_ids(sales(1)).drop(columns="time"))
+    refused(run, "resent.csv has the rows of .*d001.csv")
+
+
+def test_two_tills_need_ids_that_differ():
+    put_days(sales, range(3))
+    once, other = monitor(**LONG)["rows"].sum(), shifted(shifted(sales(7), "-5D"), "3min")
+    put("till.csv", other.assign(receipt=other["receipt"] - 5000))
+    refused(monitor, "till.csv has the record ids of .*d002.csv", **LONG)
+    refused(monitor, "make their ids differ", **LONG, overlap="add")
+    put("till.csv", other)
+    assert monitor(**LONG)["rows"].sum() == once + other["receipt"].nunique()
+
+
+def test_days_of_one_programme_are_no_copies_of_each_other():
+    put_days(lambda day: shifted(records(0), f"{day}D"), range(4))
+    put("manual.csv", records(7, 40).assign(time=clock(0, 40)[0] + pd.to_timedelta(np.arange(40) * 8003 + 7, "s")))
+    assert monitor()["rows"].sum() == 840

@@ -54,10 +54,8 @@ class History:
         for name in (name for name in self._stored if self.parts.key(name) not in present):
             raise self.parts.damaged(name)
 
-    def keys(self, parts: list[Part], bare: bool = False) -> Keys:
-        """`bare` leaves out the rows' stamps and ids."""
-        pieces = (self.parts.load(part.name) for part in parts)
-        keys = Keys.of(rows.bare() if bare else rows for rows in pieces)
+    def keys(self, parts: list[Part]) -> Keys:
+        keys = Keys.of(self.parts.load(part.name) for part in parts)
         for part, loose in split(parts, keys.loose):
             loose[-1] |= part.unended
         return keys

@@ -7,8 +7,8 @@ import numpy as np
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError, listing
-from daskmds.history import jumps, nameless, options, overlaps, versions
-from daskmds.history.held import History
+from daskmds.history import copies, jumps, nameless, options, overlaps, versions
+from daskmds.history.held import History, split
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
 from daskmds.read.contents import Broken, Content, Facts
@@ -107,6 +107,7 @@ class Intake:
         order = in_order(files, [name for name in self._given or arrivals if name in arrivals or name in files])
         files |= {name: self._succeeded(files[name], new) if name in files else new for name, new in arrivals.items()}
         manifest.files = {name: files[name] for name in order}
+        copies.refuse(history, set(arrivals))
         nameless.settle(history, [files[name] for name in arrivals if files[name].parts], self.revise)
         self._refuse_unread(entry for entry in manifest.held() if entry.origin == "files")
         _agree(manifest.held(), {})
@@ -130,6 +131,26 @@ class Intake:
         is_added = overlaps.settled(verdict, self.manifest.options.get("overlap"), refusal) is Verdict.ADD
         return ~overlaps.among(old.hashes, new.hashes) | is_added
 
+    def _restamped(self, old: Entry, new: Entry, keys: Keys, earlier: Mask, is_changed: bool) -> Mask:
+        """The stored rows that a new version has under other stamps, if it has most of the last version's so."""
+        history, overlap = self.history, self.manifest.options.get("overlap")
+        if overlap == "add" and not is_changed:
+            return np.zeros_like(earlier)
+        given, latest = copies.outline(history, new.parts), copies.outline(history, history.cut(old.parts, ~earlier))
+        if not copies.is_copy(latest, given):
+            return np.zeros_like(earlier)
+        if overlap is None and not is_changed:  # a log of a fixed programme looks the same
+            raise InputError(
+                f"{new.name} has the rows of its last version under later stamps. If its clock was mended, set overlap "
+                "to 'repeat' and revise, to take it in their place. If they came again, set overlap to 'add'."
+            )
+        copied = [
+            bool(own.all()) and copies.is_copy(copies.outline(history, [part]), given)
+            for part, own in split(old.parts, earlier)
+        ]
+        is_covered = keys.times >= copies.start_of_copy(latest, given)  # a rolling export has let the others go
+        return np.where(earlier, np.repeat(copied, [part.rows for part in old.parts]), is_covered)
+
     def _succeeded(self, old: Entry, new: Entry) -> Entry:
         """A file's entry after a new version of it."""
         history, mend = self.history, "; or give it another name to keep both"
@@ -142,7 +163,6 @@ class Intake:
         keys, given = history.keys(old.parts), history.keys(new.parts)
         earlier = np.repeat([bool(part.earlier) for part in old.parts], [part.rows for part in old.parts])
         may_roll = new.version != old.version or not (new.version or self.new_option)
-        adds = self.manifest.options.get("overlap") == "add"
         comparable = new.parts and (keys.times is None) == (given.times is None)
         if comparable and old.parts[-1].earlier is None:
             earlier = keys.times < given.times.min()
@@ -150,16 +170,16 @@ class Intake:
         if comparable and keys.times is not None:
             start = latest.times.min() if lost.any() else None
             stays[earlier], lost[earlier] = versions.earlier_by_time(keys.take(earlier), given, start)
-            if start is not None and start < given.times.min() and not adds:
-                bare = history.keys(old.parts, bare=True).take(~earlier), history.keys(new.parts, bare=True)
-                if versions.has_same_rows(*bare):  # so its stamps were mended
-                    may_roll, mend = False, "; or set overlap to 'add' if the same rows came again at a later time"
             if start is not None and may_roll and versions.is_rotated(latest, given):
                 is_wide = new.kind.get("the form") == "wide"
                 stays[~earlier], lost[~earlier] = self._rotated(new.name, latest, given, is_wide), False
             elif start is not None:
                 stays[~earlier], lost[~earlier] = versions.latest_by_time(latest, given, may_roll)
+            if start is not None and stays.any() and not overlaps.among(latest.hashes, given.hashes).all():
+                restamped = self._restamped(old, new, keys, earlier, is_changed=bool(lost.any()))
+                stays, lost = stays & ~restamped, lost | restamped
         elif comparable:
+            adds = self.manifest.options.get("overlap") == "add"
             stays[~earlier], lost[~earlier] = versions.latest_by_order(latest, given, adds)
             mend = "; or set overlap to 'add' if its rows follow those"
         kept = [part._replace(earlier=True) for part in history.cut(old.parts, stays)]

@@ -3,7 +3,6 @@
 from itertools import groupby
 
 import numpy as np
-import pandas as pd
 
 from daskmds.history import overlaps
 from daskmds.history.held import History, split
@@ -15,36 +14,13 @@ def _runs(entry: Entry) -> list[list[int]]:
     """A file's parts, by their places, in groups that are each compared as one: versions of a log may lie far apart."""
     if not span(entry.parts):
         return [list(own) for _, own in groupby(range(len(entry.parts)), lambda k: k if entry.parts[k].earlier else -1)]
-    return [sorted(run) for run in _overlapping([span([part]) or (0, 0) for part in entry.parts])]
-
-
-def _overlapping(spans: list[tuple[int, int]]) -> list[list[int]]:
-    """The places of these spans, in groups that lie apart, each by its first times."""
-    groups: list[list[int]] = []
+    runs: list[list[int]] = []
     end = None
-    for (first, last), k in sorted(zip(spans, range(len(spans)), strict=True)):
-        groups += [[]] if end is None or first > end else []
-        groups[-1].append(k)
+    for (first, last), k in sorted((span([part]) or (0, 0), k) for k, part in enumerate(entry.parts)):
+        runs += [[]] if end is None or first > end else []
+        runs[-1].append(k)
         end = last if end is None else max(last, end)
-    return groups
-
-
-def _respelt(history: History, names: list[str], runs: list[list[Part]], overlap: str | None) -> dict[int, Mask]:
-    """Records of the same time that repeat in order, but with other stamps or ids, as a spreadsheet may save them."""
-    found, spans = {}, [span(run) or (0, 1) for run in runs]
-    # Files that only meet at one stamp do not overlap.
-    for group in (own for own in _overlapping([(first, last - 1) for first, last in spans]) if len(own) > 1):
-        bare = [history.keys(runs[k], bare=True) for k in group]
-        alike = overlaps.repeats_by_order([names[k] for k in group], [True] * len(group), bare.__getitem__, "add")
-        if not alike:
-            continue
-        hashes = [history.keys(runs[k]).hashes for k in group]
-        is_equal = np.split(pd.Index(np.concatenate(hashes)).duplicated(), np.cumsum([len(own) for own in hashes]))
-        for at in (at for at, rows in alike.items() if (rows & ~is_equal[at]).sum() > overlaps.TELLING):
-            if overlap is None:
-                raise overlaps.unclear(names[group[at]], "another file", "with the same rows under other stamps or ids")
-            found[group[at]] = alike[at]
-    return found
+    return [sorted(run) for run in runs]
 
 
 def _half_written(history: History, parts: list[Part]) -> dict[int, Mask]:
@@ -72,7 +48,7 @@ def counted(history: History, entries: list[Entry], newcomer: str | None = None)
         runs += [(entry, [before + k for k in run]) for run in _runs(entry) if entry.origin == "file" or not is_timed]
         before += len(entry.parts)
     names, own = [entry.name for entry, _ in runs], [[parts[k] for k in run] for _, run in runs]
-    repeats, found = dict[int, Mask](), dict[int, Mask]()
+    repeats: dict[int, Mask] = {}
     if is_long or (is_timed and history.kind == "series"):  # equal lines count once in a record, readings on the grid
         repeats = _half_written(history, parts) if is_timed else {}
     elif len(runs) > 1:
@@ -82,11 +58,8 @@ def counted(history: History, entries: list[Entry], newcomer: str | None = None)
         else:
             judged = [entry.origin == "file" or entry.name == newcomer for entry, _ in runs]
             found = overlaps.repeats_by_order(names, judged, lambda k: history.keys(own[k]), overlap)
-    if history.kind == "records" and (is_timed or is_long) and overlap != "add":
-        found |= {k: rows | found.get(k, False) for k, rows in _respelt(history, names, own, overlap).items()}
-    for k, mask in found.items():
-        for place, (_, rows) in zip(runs[k][1], split(own[k], mask), strict=True):
-            repeats[place] = rows | repeats.get(place, False)
+        for k, mask in found.items():
+            repeats |= {place: rows for place, (_, rows) in zip(runs[k][1], split(own[k], mask), strict=True)}
     return [(part, ~repeats[k] if k in repeats else None) for k, part in enumerate(parts)]
 
 

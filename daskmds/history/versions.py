@@ -18,12 +18,6 @@ def is_rotated(old: Keys, new: Keys) -> bool:
     return bool(is_later) and len(np.intersect1d(old.times, new.times)) <= (old.times.min() < new.times.min())
 
 
-def has_same_rows(old: Keys, new: Keys) -> bool:
-    """Whether one version begins with all the other's rows, and they are too varied to recur by chance."""
-    shared = min(len(old.hashes) - old.loose[-1], len(new.hashes) - new.loose[-1])
-    return np.array_equal(old.hashes[:shared], new.hashes[:shared]) and opening(new.hashes[:shared]) is not None
-
-
 def latest_by_time(old: Keys, new: Keys, may_roll: bool) -> Succession:
     """A new version replaces the last. If it ends later, the rows before its start stay."""
     present, start = among(old.hashes, new.hashes), new.times.min()

@@ -1,0 +1,159 @@
+"""Rows that come again under other stamps or ids, as when a clock is mended or a spreadsheet saves a file anew.
+
+They are recognised by their order, whatever few of them were edited. That is too weak to drop rows by, so it only
+makes a run ask.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from daskmds.durations import DAY, SECOND
+from daskmds.errors import InputError
+from daskmds.history.held import History
+from daskmds.history.manifest import Entry, Part, span
+from daskmds.history.overlaps import TELLING, Hashes, Mask
+
+_MINUTE = 60 * SECOND
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # any large odd number
+_MANY, _SAMPLED, _ALL = 2**16, np.uint64(2**58), np.uint64(2**64 - 1)  # of so many passages, 1 in 64 is enough
+
+
+class Outline(NamedTuple):
+    """By record or reading, in the order of time. A *passage* is the hash of TELLING successive changes."""
+
+    contents: Hashes  # without stamp and id
+    times: Any  # 0 without a clock
+    ids: Hashes | None
+    limit: np.uint64  # of the passages that are kept
+    every: Hashes  # those
+    passages: Hashes  # those that do not recur
+    starts: Any  # of the latter
+
+    @classmethod
+    def of(cls, contents: Hashes, times: Any, ids: Hashes | None) -> "Outline":
+        edges = np.flatnonzero(np.r_[True, contents[1:] != contents[:-1], True])
+        runs = pd.util.hash_array(contents[edges[:-1]] + np.diff(edges).astype(np.uint64))
+        every = np.zeros(max(len(runs) - TELLING, 0), np.uint64)
+        for k in range(TELLING):
+            every = every * _MIX + runs[k : k + len(every)]
+        kept = np.flatnonzero(every <= (limit := _SAMPLED if len(every) > _MANY else _ALL))
+        found, firsts, counts = np.unique(every[kept], return_index=True, return_counts=True)
+        return cls(contents, times, ids, limit, every[kept], found[counts == 1], edges[kept[firsts[counts == 1]]])
+
+    def by_minute(self) -> "Outline":
+        """In an order that survives dropping the seconds and sorting."""
+        order = np.lexsort((self.contents, self.times // _MINUTE))
+        return Outline.of(self.contents[order], self.times[order], None if self.ids is None else self.ids[order])
+
+
+def outline(history: History, parts: list[Part]) -> Outline:
+    pieces = [history.parts.load(part.name) for part in parts]
+    contents = np.concatenate([rows.bare().hashes() for rows in pieces])
+    times = np.concatenate([np.zeros(rows.rows, int) if rows.times is None else rows.times for rows in pieces])
+    order = np.arange(len(times))[:: -1 if times[0] > times[-1] else 1]
+    order = order[np.argsort(times[order], kind="stable")]
+    contents, times = contents[order], times[order]
+    if getattr(pieces[0], "ids", None) is None:
+        return Outline.of(contents, times, None)
+    ids = np.concatenate([rows.ids for rows in pieces])[order]
+    record = pd.factorize(_by_day(ids, times))[0]
+    firsts = np.unique(record, return_index=True)[1]
+    baskets = np.zeros(len(firsts), np.uint64)
+    np.add.at(baskets, record, contents)
+    return Outline.of(baskets, times[firsts], ids[firsts])
+
+
+def _by_day(ids: Hashes, times: Any) -> Hashes:
+    return ids + (times // DAY).astype(np.uint64)
+
+
+def _shared(one: Outline, other: Outline) -> tuple[Any, Any]:
+    """Where the passages that both have start in each."""
+    _, ours, theirs = np.intersect1d(one.passages, other.passages, assume_unique=True, return_indices=True)
+    return one.starts[ours], other.starts[theirs]
+
+
+def start_of_copy(one: Outline, copy: Outline) -> int:
+    """When the copy begins, by this one's clock."""
+    ours, theirs = _shared(one, copy)
+    return int(copy.times[0] - (copy.times[theirs] - one.times[ours]).max())
+
+
+def is_copy(one: Outline, other: Outline) -> bool:
+    """Whether the other has most of this one's passages, and many under other stamps or ids."""
+    ours, theirs = _shared(one, other)
+    moved = one.times[ours] != other.times[theirs]
+    if one.ids is not None and other.ids is not None:  # an id joins its lines, whatever their seconds
+        moved = (one.ids[ours] != other.ids[theirs]) | (abs(one.times[ours] - other.times[theirs]) >= _MINUTE)
+    return 2 * len(ours) > (one.every <= other.limit).sum() and moved.sum() > TELLING
+
+
+def _reuses_ids(one: Outline, other: Outline) -> bool:
+    """Whether most of the ids that both have on a day, and many, stand for other items at another time."""
+    if one.ids is None or other.ids is None:
+        return False
+    _, ours, theirs = np.intersect1d(_by_day(one.ids, one.times), _by_day(other.ids, other.times), return_indices=True)
+    differ = (one.contents[ours] != other.contents[theirs]) & (abs(one.times[ours] - other.times[theirs]) >= _MINUTE)
+    return differ.sum() > max(TELLING, len(ours) / 2)
+
+
+def _suspects(history: History, entries: list[Entry], is_new: Mask) -> Iterator[tuple[int, int, Outline, Outline]]:
+    """Pairs of files, the second a new one, that share over half of the shorter's time, and some passages or ids."""
+    firsts, lasts = np.array([span(entry.parts) or (0, 0) for entry in entries]).T
+    seen, loaded, marks = ~is_new, dict[Any, list[Outline]](), dict[Any, Hashes]()
+    for k in sorted(np.flatnonzero(is_new).tolist(), key=firsts.__getitem__):
+        shared = np.minimum(lasts, lasts[k]) - np.maximum(firsts, firsts[k])
+        rivals = np.flatnonzero(seen & (2 * shared >= np.minimum(lasts - firsts, lasts[k] - firsts[k])))
+        seen[k] = True
+        if not len(rivals):
+            continue
+        for j in [j for j in loaded if lasts[j] < firsts[k]]:
+            del loaded[j], marks[j]
+        for j in {k, *rivals} - loaded.keys():
+            own = outline(history, entries[j].parts)
+            loaded[j] = [own, own.by_minute()] if history.kind == "records" else [own]
+            ids = [] if own.ids is None else [_by_day(own.ids, own.times)]
+            marks[j] = np.concatenate([*ids, *(one.passages for one in loaded[j])])
+        owners = rivals.repeat([len(marks[j]) for j in rivals])
+        is_shared = pd.Index(np.concatenate([marks[j] for j in rivals])).isin(marks[k])
+        for j in np.flatnonzero(np.bincount(owners[is_shared]) > TELLING).tolist():
+            yield from ((j, k, one, other) for one, other in zip(loaded[j], loaded[k], strict=True))
+
+
+def _suspects_without_clock(
+    history: History, entries: list[Entry], is_new: Mask
+) -> Iterator[tuple[int, int, Outline, Outline]]:
+    """All files might be rivals, so only those with the same least passage are."""
+    seen: dict[int, int] = {}
+    for k in np.argsort(is_new, kind="stable"):
+        own = outline(history, entries[k].parts)
+        if len(own.passages) and (j := seen.setdefault(own.passages[0], k)) != k and is_new[k]:
+            yield j, k, outline(history, entries[j].parts), own
+
+
+def refuse(history: History, arrivals: set[str]) -> None:
+    """Refuse a new file that may be a copy of another, or whose records would be mixed up with another's."""
+    # An array may well be a file's readings, on the stamps of their grid.
+    entries = [entry for entry in history.manifest.held() if entry.origin == "file" and entry.rows > 2 * TELLING]
+    is_new, overlap = np.array([entry.name in arrivals for entry in entries]), history.manifest.options.get("overlap")
+    if not is_new.any():
+        return
+    is_timed, is_long = span(entries[0].parts), entries[0].kind.get("the form") == "long"
+    if not is_long and (overlap == "add" or not is_timed):
+        return
+    for j, k, *both in (_suspects if is_timed else _suspects_without_clock)(history, entries, is_new):
+        old, new = entries[j].name, entries[k].name
+        shorter, longer = sorted(both, key=lambda own: len(own.contents))
+        if overlap != "add" and is_copy(shorter, longer):
+            raise InputError(
+                f"{new} has the rows of {old} under other stamps or ids. Keep one of them: take the other out of the "
+                "input and, if the store has it, drop it with `daskmds forget`. Or set overlap to 'add' to count both."
+            )
+        if overlap != "repeat" and _reuses_ids(shorter, longer):
+            raise InputError(
+                f"{new} has the record ids of {old}, with other items at other times. If they are other records, as of "
+                "two tills, make their ids differ. If the same records go on in both, set overlap to 'repeat'."
+            )
