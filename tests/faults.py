@@ -15,13 +15,15 @@ class Faulty(WrapperStore):
     def __init__(self, store, crash_at=None, flaky=False):
         super().__init__(store if hasattr(store, "supports_writes") else LocalStore(store))
         self.crash_at, self.flaky, self.written, self.tries = crash_at, flaky, [], 0
+        self.failed = set()
 
     def _with_store(self, store):
         return Faulty(store)
 
     def _count(self, key):
         self.tries += 1
-        if self.flaky and self.tries % 3 == 0:
+        if self.flaky and self.tries % 3 == 0 and key not in self.failed:
+            self.failed.add(key)
             raise ConnectionResetError("passing")
         if "claims" not in key:  # heartbeats come when they like
             if len(self.written) == self.crash_at:
