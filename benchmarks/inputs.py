@@ -48,6 +48,12 @@ def real_fridge(every):
     return dm.read_series(DATA / "power/fridge", 1, every=every, max_gap="1D").values
 
 
+def year():
+    """The simulated fridge every second."""
+    power = simulate.fridge_year().values.repeat(60)
+    return (power + np.random.default_rng(0).normal(0, 0.5, len(power))).round(1)
+
+
 def long_fridge(n):
     """The simulated fridge every 15 s."""
     power = simulate.fridge_year(-(-n // 5760)).values.repeat(4)[:n]

@@ -10,22 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
+import inputs
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from common import Table, command, machine, process, timed
 
 import daskmds as dm
-from daskmds import simulate
 
 WINDOW, DAY = 28_800, 86_400
 
 
 def write_year(folder):
-    power, rng = simulate.fridge_year().values, np.random.default_rng(0)
-    for day in range(365):
+    for day, values in enumerate(inputs.year().reshape(-1, DAY)):
         times = np.datetime64("2025-01-01", "s") + day * DAY + np.arange(DAY)
-        values = (power[day * 1440 : (day + 1) * 1440].repeat(60) + rng.normal(0, 0.5, DAY)).round(1)
         pyarrow.csv.write_csv(pa.table({"time": times, "power": values}), f"{folder}/{day:03}.csv")
 
 

@@ -17,7 +17,6 @@ import xarray as xr
 from common import DATA, Table, machine, timed
 
 import daskmds as dm
-from daskmds import simulate
 
 N, STUMPY_ROWS = 2**22, 6000
 
@@ -32,8 +31,7 @@ def cases():
     yield "REFIT aggregate", dm.read_series(DATA / "power/refit_house2", "Aggregate").values, 10, True
     yield *next(case for case in inputs.cases(2**19) if "spike" in case[0]), True
     yield "fridge at 1 s", inputs.real_fridge("1s"), 21_600, False
-    year = simulate.fridge_year().values.repeat(60)
-    yield "simulated year at 1 Hz", (year + np.random.default_rng(0).normal(0, 0.5, len(year))).round(1), 28_800, False
+    yield "simulated year at 1 Hz", inputs.year(), 28_800, False
 
 
 def stumpy_seconds(series, m):

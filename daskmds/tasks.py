@@ -35,19 +35,11 @@ def active_client() -> Any:
 
 
 def thread_count() -> int:
-    if client := active_client():
-        from daskmds import cluster
-
-        return max(1, sum(cluster.thread_counts(client)))
-    return _local_threads()
+    return sum(_threads_by_process())
 
 
 def process_count() -> int:
-    if client := active_client():
-        from daskmds import cluster
-
-        return max(1, len(cluster.thread_counts(client)))
-    return 1
+    return len(_threads_by_process())
 
 
 def unique() -> str:
@@ -121,6 +113,14 @@ def _scheduler() -> Any:
     # Asking Dask imports distributed, which a small job on threads would mostly wait for.
     asked = "distributed" in sys.modules or dask.config.get("scheduler", None)
     return (get_scheduler() if asked else None) or dask.threaded.get
+
+
+def _threads_by_process() -> list[int]:
+    if client := active_client():
+        from daskmds import cluster
+
+        return cluster.thread_counts(client) or [1]
+    return [_local_threads()]
 
 
 def _local_threads() -> int:

@@ -1,7 +1,7 @@
 """Rows that come again under other stamps or ids, as when a clock is mended or a spreadsheet saves a file anew.
 
-They are recognised by their order, whatever few of them were edited. That is too weak to drop rows by, so it only
-makes a run ask.
+They are recognised by their order, whatever few of them were edited. That is no proof, so rows are dropped by it only
+with `revise`; otherwise it makes a run ask.
 """
 
 from collections.abc import Iterator
@@ -47,6 +47,9 @@ class Outline(NamedTuple):
         """In an order that survives dropping the seconds and sorting."""
         order = np.lexsort((self.contents, self.times // _MINUTE))
         return Outline.of(self.contents[order], self.times[order], None if self.ids is None else self.ids[order])
+
+
+_Suspects = Iterator[tuple[int, int, list[Outline], list[Outline]]]  # two files, and each in its orders
 
 
 def outline(history: History, parts: list[Part]) -> Outline:
@@ -100,9 +103,9 @@ def _reuses_ids(one: Outline, other: Outline) -> bool:
     return differ.sum() > max(TELLING, len(ours) / 2)
 
 
-def _suspects(history: History, entries: list[Entry], is_new: Mask) -> Iterator[tuple[int, int, Outline, Outline]]:
+def _suspects(history: History, entries: list[Entry], is_new: Mask) -> _Suspects:
     """Pairs of files, the second a new one, that share over half of the shorter's time, and some passages or ids."""
-    firsts, lasts = np.array([span(entry.parts) or (0, 0) for entry in entries]).T
+    firsts, lasts = np.array([span(entry.parts) for entry in entries]).T
     seen, loaded, marks = ~is_new, dict[Any, list[Outline]](), dict[Any, Hashes]()
     for k in sorted(np.flatnonzero(is_new).tolist(), key=firsts.__getitem__):
         shared = np.minimum(lasts, lasts[k]) - np.maximum(firsts, firsts[k])
@@ -120,18 +123,16 @@ def _suspects(history: History, entries: list[Entry], is_new: Mask) -> Iterator[
         owners = rivals.repeat([len(marks[j]) for j in rivals])
         is_shared = pd.Index(np.concatenate([marks[j] for j in rivals])).isin(marks[k])
         for j in np.flatnonzero(np.bincount(owners[is_shared]) > TELLING).tolist():
-            yield from ((j, k, one, other) for one, other in zip(loaded[j], loaded[k], strict=True))
+            yield j, k, loaded[j], loaded[k]
 
 
-def _suspects_without_clock(
-    history: History, entries: list[Entry], is_new: Mask
-) -> Iterator[tuple[int, int, Outline, Outline]]:
+def _suspects_without_clock(history: History, entries: list[Entry], is_new: Mask) -> _Suspects:
     """All files might be rivals, so only those with the same least passage are."""
     seen: dict[int, int] = {}
     for k in np.argsort(is_new, kind="stable"):
         own = outline(history, entries[k].parts)
         if len(own.passages) and (j := seen.setdefault(own.passages[0], k)) != k and is_new[k]:
-            yield j, k, outline(history, entries[j].parts), own
+            yield j, k, [outline(history, entries[j].parts)], [own]
 
 
 def refuse(history: History, arrivals: set[str]) -> None:
@@ -146,13 +147,13 @@ def refuse(history: History, arrivals: set[str]) -> None:
         return
     for j, k, *both in (_suspects if is_timed else _suspects_without_clock)(history, entries, is_new):
         old, new = entries[j].name, entries[k].name
-        shorter, longer = sorted(both, key=lambda own: len(own.contents))
-        if overlap != "add" and is_copy(shorter, longer):
+        shorter, longer = sorted(both, key=lambda own: len(own[0].contents))
+        if overlap != "add" and any(map(is_copy, shorter, longer)):
             raise InputError(
                 f"{new} has the rows of {old} under other stamps or ids. Keep one of them: take the other out of the "
                 "input and, if the store has it, drop it with `daskmds forget`. Or set overlap to 'add' to count both."
             )
-        if overlap != "repeat" and _reuses_ids(shorter, longer):
+        if overlap != "repeat" and _reuses_ids(shorter[0], longer[0]):
             raise InputError(
                 f"{new} has the record ids of {old}, with other items at other times. If they are other records, as of "
                 "two tills, make their ids differ. If the same records go on in both, set overlap to 'repeat'."

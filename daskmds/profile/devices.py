@@ -9,14 +9,15 @@ from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import Keys
 from daskmds.profile.replay import Block
 
-CPU, CUDA = DEVICES = "cpu", "cuda"
+CUDA = "cuda"
+_DEVICES = "cpu", CUDA
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def check(device: str) -> None:
     """Ask where the tiles will run, before anything is stored."""
-    if device not in DEVICES:
-        raise InputError(f"device must be one of {listing(DEVICES)}, not {device!r}. {_VISIBLE} chooses among GPUs.")
+    if device not in _DEVICES:
+        raise InputError(f"device must be one of {listing(_DEVICES)}, not {device!r}. {_VISIBLE} chooses among GPUs.")
     if device == CUDA:
         tasks.in_every_process(_require_gpu)
 

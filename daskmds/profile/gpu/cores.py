@@ -15,11 +15,12 @@ from daskmds.profile.gpu.runtime import (
     fft,
     kernel,
     launch_by_row,
+    power_of_two,
     viewed,
     xp,
 )
 from daskmds.profile.gpu.sides import Uploaded
-from daskmds.profile.gpu.stretches import GROUP, Bounds, batch_for
+from daskmds.profile.gpu.stretches import GROUP, Bounds
 from daskmds.profile.gpu.strips import Entries, Queue, enqueue
 
 _CORES = 2 * GROUP  # of a group
@@ -45,13 +46,14 @@ class Cores:
         self.rows, self.columns, self.height = rows.side, columns.side, height
         self.down, self.across = stretches.of_rows(rows, m, height), stretches.of_columns(columns, m, height)
         self._spectra = viewed(self.down.spectra), viewed(self.across.spectra)
-        self.visit_size = GROUP * stretches.transform_size(m)  # in numbers transformed
+        self.size = stretches.transform_size(m)
+        self.visit_size = GROUP * self.size  # in numbers transformed
         self.visit_strips = _CORES * self.across.spacing
         self.set_bounds()
 
     def set_bounds(self) -> None:
         down, across = stretches.bounds_of(self.down, self.rows), stretches.bounds_of(self.across, self.columns)
-        error = np.float32(transform_error(self.visit_size // GROUP))
+        error = np.float32(transform_error(self.size))
         self._test = viewed(_Test(self.height, self.across.spacing, error, down, across))
 
     def visits(self, shifts: range, room: int, is_sample: bool = False) -> Iterator[Visits]:
@@ -70,8 +72,8 @@ class Cores:
 
     def scan(self, visits: Visits, shifts: range, strips: Queue) -> None:
         """Fill the queue with the strips of these visits that may matter."""
-        count, size, visits = len(visits.group), self.visit_size // GROUP, viewed(visits)
-        z = xp.empty((batch_for(count), GROUP, size), np.complex64)
+        count, size, visits = len(visits.group), self.size, viewed(visits)
+        z = xp.empty((power_of_two(count), GROUP, size), np.complex64)
         launch_by_row(_multiply, count, size, visits, *self._spectra, z)
         z = fft.ifft(z, norm="forward", overwrite_x=True)
         strips.clear(count * self.visit_strips)

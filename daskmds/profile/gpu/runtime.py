@@ -106,6 +106,11 @@ def try_out() -> None:
     launch(_nothing)
 
 
+def power_of_two(least: int) -> int:
+    """Sizes are rounded up to these, since cuFFT makes a plan for each count of transforms."""
+    return 2 ** (least - 1).bit_length()
+
+
 def slide_minimum(values: Array, width: int) -> Array:
     """The least of each so many successive values, along the last axis."""
     covered = 1

@@ -10,7 +10,17 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import bound
-from daskmds.profile.gpu.runtime import Array, device_function, fft, kernel, launch, ported, slide_minimum, xp
+from daskmds.profile.gpu.runtime import (
+    Array,
+    device_function,
+    fft,
+    kernel,
+    launch,
+    ported,
+    power_of_two,
+    slide_minimum,
+    xp,
+)
 from daskmds.profile.gpu.sides import PAD, Uploaded
 from daskmds.profile.replay import Side
 from daskmds.profile.windows import Windows
@@ -42,7 +52,7 @@ class Bounds(NamedTuple):
 
 
 def transform_size(m: int) -> int:
-    return max(_LEAST_SIZE, 2 ** (3 * m - 1).bit_length())
+    return max(_LEAST_SIZE, power_of_two(3 * m))
 
 
 def of_rows(rows: Uploaded, m: int, height: int) -> Stretches:
@@ -72,13 +82,8 @@ def of_columns(columns: Uploaded, m: int, height: int) -> Stretches:
     return Stretches(height, 0, each, squares, error, unit, fft.fft(inputs, norm="forward", overwrite_x=True))
 
 
-def batch_for(count: int) -> int:
-    """cuFFT makes a plan for each count of transforms, so few counts are used."""
-    return 2 ** (count - 1).bit_length()
-
-
 def _inputs(count: int, m: int) -> Array:
-    return xp.zeros((batch_for(count), transform_size(m)), np.complex64)
+    return xp.zeros((power_of_two(count), transform_size(m)), np.complex64)
 
 
 def _running_sums(x: Array, length: int) -> Array:

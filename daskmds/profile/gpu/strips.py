@@ -11,7 +11,7 @@ import numpy as np
 from numba import cuda
 
 from daskmds.profile import matches, replay, windows
-from daskmds.profile.gpu.runtime import Array, device_function, downloaded, kernel, ported, viewed, xp
+from daskmds.profile.gpu.runtime import Array, device_function, downloaded, kernel, ported, power_of_two, viewed, xp
 from daskmds.profile.replay import Side
 
 _SCATTER_SAMPLE = 2**14
@@ -33,7 +33,7 @@ class Queue:
     def clear(self, room: int) -> None:
         """Empty it, with at least this much room."""
         if room > self.room:
-            self.room = 2 ** (room - 1).bit_length()
+            self.room = power_of_two(room)
             self._own = Entries(xp.empty((self.room, 2), np.int32), xp.empty(1, np.int64))
             self.entries = viewed(self._own)
         self._own.count.fill(0)
