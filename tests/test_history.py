@@ -724,6 +724,18 @@ def test_a_long_table_without_a_clock_is_refused_under_other_ids():
     refused(run, "resent.csv has the rows of .*d001.csv")
 
 
+def test_a_long_table_that_corrects_a_line_under_another_name_is_refused():
+    put_days(sales, range(3))
+    monitor(**LONG)
+    put("grown.csv", pd.concat([sales(2), sales(2)[70:71].assign(product="tart")]))  # a late line only adds
+    monitor(**LONG)
+    put("resent.csv", edited(sales(1)))
+    refused(monitor, "resent.csv repeats lines of .*d001.csv.*old name", **LONG)
+    for folder in "in", "all":
+        os.replace(f"{folder}/resent.csv", f"{folder}/d001.csv")
+    assert_same(monitor(revise=True, **LONG), clean(monitor, **LONG))
+
+
 def test_two_tills_need_ids_that_differ():
     put_days(sales, range(3))
     once, other = monitor(**LONG)["rows"].sum(), shifted(shifted(sales(7), "-5D"), "3min")

@@ -103,6 +103,19 @@ def _reuses_ids(one: Outline, other: Outline) -> bool:
     return differ.sum() > max(TELLING, len(ours) / 2)
 
 
+def _corrects_lines(history: History, one: Entry, other: Entry) -> bool:
+    """Whether two long tables share many lines, but each has a line of some record that the other lacks."""
+    records, lines = [], []
+    for entry in one, other:
+        pieces, is_whole = [history.parts.load(part.name) for part in entry.parts], ~history.keys(entry.parts).loose
+        own = np.concatenate([rows.ids if rows.times is None else _by_day(rows.ids, rows.times) for rows in pieces])
+        items = np.concatenate([rows.bare().hashes() for rows in pieces])
+        records.append(own[is_whole])
+        lines.append((own * _MIX + items)[is_whole])
+    ours, theirs = np.isin(lines[0], lines[1]), np.isin(lines[1], lines[0])
+    return bool(ours.sum() > TELLING and np.isin(records[0][~ours], records[1][~theirs]).any())
+
+
 def _suspects(history: History, entries: list[Entry], is_new: Mask) -> _Suspects:
     """Pairs of files, the second a new one, that share over half of the shorter's time, and some passages or ids."""
     firsts, lasts = np.array([span(entry.parts) for entry in entries]).T
@@ -157,4 +170,9 @@ def refuse(history: History, arrivals: set[str]) -> None:
             raise InputError(
                 f"{new} has the record ids of {old}, with other items at other times. If they are other records, as of "
                 "two tills, make their ids differ. If the same records go on in both, set overlap to 'repeat'."
+            )
+        if is_long and overlap is None and _corrects_lines(history, entries[j], entries[k]):
+            raise InputError(
+                f"{new} repeats lines of {old}, but some records have other items in it. If it corrects them, save it "
+                "under the old name and set revise. To count the items of both, set overlap to 'repeat'."
             )
