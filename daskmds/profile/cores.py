@@ -1,8 +1,9 @@
-"""A tile by the core bound, which docs/architecture.md derives. Three tests, each on what passed the one before:
+"""A tile by the core bound, which docs/architecture.md derives. Four tests, each on what passed the one before:
 
 1. `_scan` takes a row core's correlations with all column cores from a transform, and applies the bound.
-2. `_follow` runs a register of diagonals through the core's windows in float32.
-3. `replay` repeats a stride of one diagonal in float64.
+2. `_passing_parts` applies it again to each part of the core's windows, by the means of blocks of samples.
+3. `_follow` runs a register of diagonals through the windows of those parts in float32.
+4. `replay` repeats a stride of one diagonal in float64.
 
 Cores and stretches of columns on which this costs more than a sweep are left to the sweep.
 """
@@ -10,6 +11,7 @@ Cores and stretches of columns on which this costs more than a sweep are left to
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numpy.typing import NDArray
 
 from daskmds.jit import callee, inlined, inner, pasted
@@ -17,7 +19,7 @@ from daskmds.profile import fft
 from daskmds.profile import vectors as v
 from daskmds.profile.bound import transform_error
 from daskmds.profile.replay import Side, Sums, replay
-from daskmds.profile.stretches import Scratch, Stretches, fill, moments, set_bounds, set_thresholds
+from daskmds.profile.stretches import Bounds, Scratch, Stretches, fill, set_bounds, set_thresholds
 from daskmds.profile.sweep import best_lane
 from daskmds.profile.vectors import LANES, Reals
 from daskmds.profile.windows import Floats
@@ -25,12 +27,14 @@ from daskmds.profile.windows import Floats
 _STRIDE = 32  # steps that are summed from 0, and tested together
 BATCH = 16  # cores that visit a stretch of columns together, while it is in the cache
 _LEAST_CHEAP_SIZE = 1024
+_MOST_PARTS = 16
 
 # Costs, in pairs swept. They affect speed only.
-_PER_TRANSFORMED, _PER_FOLLOWED, _PER_FOLLOW = 8.0, 42.0, 1000.0
+_PER_TRANSFORMED, _PER_HIT, _PER_PART = 12.0, 500.0, 170.0
+_PER_FOLLOW, _PER_SAMPLE, _PER_FOLLOWED = 800.0, 12.0, 42.0
 _PER_REPLAYED, _PER_DIRECT_TERM, _PER_ROW_SAMPLE = 50.0, 3.0, 60.0
 GIVE_UP = 2.0  # times the sweep's cost
-_MOST_GIVEN_UP = 0.4  # of the stretches; then the sweep is faster on whole columns than on what is left of them
+MOST_GIVEN_UP = 0.4  # of the stretches; then the sweep is faster on whole columns than on what is left of them
 _MOST_EXCESS = 2.0  # counted for one visit, so that one bad core does not give up a stretch, nor the reverse
 
 
@@ -59,7 +63,6 @@ _PAIRS, _FOLLOWED, _COST = range(3)
 
 
 class _Work(NamedTuple):
-    m: int
     exclusion: int
     limits: Limits
     transform_error: float
@@ -68,8 +71,6 @@ class _Work(NamedTuple):
     columns: Side
     down: Stretches  # a batch of single cores
     across: Stretches  # all the columns
-    heads: Reals  # of each core of the batch, the samples before it in its first window, less its mean
-    head_sums: Floats
     z: Reals  # covariances of two row cores with a stretch of column cores
     exits: NDArray[np.uint32]
     hits: NDArray[np.uint32]
@@ -102,6 +103,12 @@ class Cut(NamedTuple):
         return cls(size, each, -(-cores // each))
 
 
+def _part_height(height: int) -> int:
+    """More parts cost more to test, and leave fewer windows to follow. Whole registers load faster."""
+    part_height = height // min(round(1.25 * height ** (1 / 3)), _MOST_PARTS)
+    return part_height if part_height < LANES else part_height - part_height % LANES
+
+
 def follow_error(height: int) -> float:
     """Of the steps from two cores' covariance to that of any of their windows."""
     return 2.0**-24 * (400 + 3 * height / _STRIDE)
@@ -123,13 +130,15 @@ def _batches(cores: int, batch: int) -> NDArray[np.int64]:
 def search_by_cores(
     rows: Side, columns: Side, m: int, exclusion: int, height: int, limits: Limits | None = None
 ) -> Outcome:
-    """Improve both sides' keys. `height` windows share a core, from 2 to m / 2."""
+    """Improve both sides' keys. About `height` windows share a core, from 2 to m / 2."""
+    part_height = _part_height(height)
+    height -= height % part_height
     (size, hop, stretches), cores = Cut.of(len(columns.keys), m, height), -(-len(rows.keys) // height)
     limits = limits or _LIMITS
     batch, table = min(BATCH, cores + cores % 2), fft.tables(size)
-    down, across = Stretches.of(batch, 1, height, m), Stretches.of(stretches, hop, height, m)
+    down = Stretches.of(batch, 1, height, part_height, m)
+    across = Stretches.of(stretches, hop, height, part_height, m)
     work = _Work(
-        m=m,
         exclusion=exclusion,
         limits=limits,
         transform_error=transform_error(size),
@@ -138,8 +147,6 @@ def search_by_cores(
         columns=columns,
         down=down,
         across=across,
-        heads=v.aligned(batch, height + _STRIDE, np.float32),
-        head_sums=np.zeros(batch),
         z=v.aligned(1, 2 * size, np.float32)[0],
         exits=table.exit,
         hits=np.empty(hop // LANES + 1, np.uint32),
@@ -162,11 +169,11 @@ def search_by_cores(
 @pasted
 def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> None:
     across, real, size = work.across, transforms.inputs[0], transforms.inputs.shape[1]
-    for k in range(len(across.unit)):
-        fill(across, k, work.columns, k * across.cores, work.m, scratch)
-        set_bounds(across, k, work.columns, k * across.cores, scratch)
+    for k in range(len(transforms.columns)):
+        fill(across, k, work.columns, k * across.cores, scratch)
+        set_bounds(across, k, work.columns.min_correlation, k * across.cores, scratch)
         samples, spectrum = across.samples[k * across.room + across.height - 1 :], transforms.columns[k]
-        for i in range(across.cores + work.m - across.height):
+        for i in range(across.cores + across.m - across.height):
             real[i] = samples[i] * np.float32(1 / size)
         fft.spectrum(real, transforms.inputs[1], spectrum, work.z, transforms.table)
         for at in range(LANES, 2 * size, fft.POINT):  # the conjugate, for a correlation
@@ -178,18 +185,14 @@ def _prepare_columns(work: _Work, transforms: _Transforms, scratch: Scratch) -> 
 
 @pasted
 def _prepare_rows(work: _Work, transforms: _Transforms, scratch: Scratch, batch: NDArray[np.int64]) -> None:
-    height = work.down.height
-    for k in range(len(work.heads)):
-        core = (batch[k] + 1) * height - 1
-        fill(work.down, k, work.rows, core, work.m, scratch)
-        head, samples, out = work.heads[k], scratch.samples[height - 1 : work.m], transforms.inputs[k % 2]
-        mean = moments(samples)[0] / len(samples)
-        for i in range(len(samples)):
-            out[i] = samples[i] - mean
-        for i in range(height - 1):
-            head[i] = scratch.samples[i] - mean
-        work.head_sums[k] = moments(scratch.samples[: height - 1])[0] - (height - 1) * mean
-        set_bounds(work.down, k, work.rows, core, scratch)
+    down = work.down
+    for k in range(len(batch)):
+        core = (batch[k] + 1) * down.height - 1
+        fill(down, k, work.rows, core, scratch)
+        set_bounds(down, k, work.rows.min_correlation, core, scratch)
+        samples, out = down.samples[k * down.room + down.height - 1 :], transforms.inputs[k % 2]
+        for i in range(down.m - down.height + 1):
+            out[i] = samples[i]
         if k % 2:
             fft.spectrum(transforms.inputs[0], transforms.inputs[1], transforms.rows[k // 2], work.z, transforms.table)
 
@@ -211,14 +214,14 @@ def _search(
         given_up = 0
         for excess in stretch_excess:
             given_up += excess > work.limits.core_or_stretch
-        if budget < 0 or given_up > _MOST_GIVEN_UP * len(stretch_excess):
+        if budget < 0 or given_up > MOST_GIVEN_UP * len(stretch_excess):
             for k in range(len(batch)):
                 core_excess[batch[k]] = np.inf
             continue
         _prepare_rows(work, transforms, scratch, batch)
         for stretch in range(len(stretch_excess)):
             if work.raised[stretch] > hop:
-                set_bounds(across, stretch, work.columns, stretch * hop, scratch)
+                set_bounds(across, stretch, work.columns.min_correlation, stretch * hop, scratch)
                 work.raised[stretch] = 0
             transformed = -1
             for k in range(len(batch)):
@@ -226,7 +229,7 @@ def _search(
                 start = max(0, work.rows.first + core + work.exclusion + 1 - work.columns.first - stretch * hop)
                 stop = min(hop, len(work.columns.keys) + down.height - 1 - stretch * hop)
                 is_given_up = max(core_excess[batch[k]], stretch_excess[stretch]) > work.limits.core_or_stretch
-                if start >= stop or is_given_up or np.isnan(down.scale[k * down.room]):
+                if start >= stop or is_given_up or np.isnan(down.of_cores.scale[k * down.room]):
                     continue
                 if transformed != k // 2:
                     transformed = k // 2
@@ -236,7 +239,7 @@ def _search(
                 cost, raised = _scan(work, k, core, stretch, start // LANES, (stop + LANES - 1) // LANES, most)
                 if raised:
                     work.raised[stretch] += raised
-                    set_bounds(down, k, work.rows, core, scratch)
+                    set_bounds(down, k, work.rows.min_correlation, core, scratch)
                 excess = min(cost / affordable - 1, _MOST_EXCESS)
                 core_excess[batch[k]] += np.inf if cost > most else excess
                 stretch_excess[stretch] += excess
@@ -250,59 +253,109 @@ def _scan(work: _Work, k: int, core: int, stretch: int, start: int, stop: int, m
     """Search core k of the batch against some registers, unless that costs too much. Return cost and keys improved."""
     a, b, z = work.down, work.across, work.z[k % 2 * LANES :]
     i, j = k * a.room, stretch * b.room
-    scale, min_rho = v.broadcast(a.scale, i), v.broadcast(a.min_rho, i)
-    error, count = v.multiply(v.filled(scale, work.transform_error), scale), np.uint64(0)
+    scale, min_rho = v.broadcast(a.of_cores.scale, i), v.broadcast(a.of_cores.min_rho, i)
+    error, count = v.filled(scale, work.transform_error), np.uint64(0)
+    scaled_error = v.multiply(error, scale)
     for register in range(start, stop):
-        c = j + register * LANES
-        rho = v.multiply(v.fma(v.load(z, work.exits[np.uint64(register)]), scale, error), v.load(b.scale, c))
+        c, cov = j + register * LANES, v.load(z, work.exits[np.uint64(register)])
+        rho = v.multiply(v.fma(cov, scale, scaled_error), v.load(b.of_cores.scale, c))
         work.hits[count] = register
-        count += np.uint64(v.at_least(rho, v.minimum(min_rho, v.load(b.min_rho, c))) != 0)
+        count += np.uint64(v.at_least(rho, v.minimum(min_rho, v.load(b.of_cores.min_rho, c))) != 0)
     cost, raised = 0.0, 0
     for hit in range(count):
-        register = work.hits[hit]
-        c, cov = j + register * LANES, v.load(z, work.exits[register])
-        rho = v.multiply(v.fma(cov, scale, error), v.load(b.scale, c))
-        cos = v.multiply(v.broadcast(a.max_cos, i), v.load(b.max_cos, c))
-        sin = v.multiply(v.broadcast(a.max_sin, i), v.load(b.max_sin, c))
-        upper = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
-        lanes = v.at_least(upper, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, c)))
-        lanes &= v.at_least(rho, v.minimum(min_rho, v.load(b.min_rho, c)))
-        if lanes:
-            wasted, rose = _follow(work, k, core, stretch, register * LANES, cov)
-            cost, raised = cost + _PER_FOLLOW + _PER_FOLLOWED * a.height + wasted, raised + rose
-            work.totals[_FOLLOWED] += LANES * a.height
-            if cost > most:
-                break
+        column, cov = work.hits[hit] * LANES, v.load(z, work.exits[work.hits[hit]])
+        if not _passing(a.of_cores, i, b.of_cores, j + column, v.add(cov, error)):
+            continue
+        cov = v.add(cov, v.filled(cov, work.follow_error))
+        parts = _passing_parts(a, i, b, j + column, cov)
+        cost += _PER_HIT + _PER_PART * a.height / a.part_height
+        if parts:
+            first, last = trailing_zeros(parts) * a.part_height, (64 - leading_zeros(parts)) * a.part_height
+            cov = _of_windows(a, i, b, j + column, cov, first)
+            wasted, rose = _follow(work, k, core, stretch, column, cov, first, last)
+            cost += _PER_FOLLOW + _PER_SAMPLE * a.height + _PER_FOLLOWED * (last - first) + wasted
+            raised += rose
+            work.totals[_FOLLOWED] += LANES * (last - first)
+        if cost > most:
+            break
     return cost, raised
 
 
 @inlined
-def _follow(work: _Work, k: int, core: int, stretch: int, column: int, cov: Any) -> tuple[float, int]:
-    """From the cores' covariances to their first windows', and on. Return the cost wasted and the keys improved."""
-    a, b, height, head = work.down, work.across, work.down.height, work.heads[k]
+def _passing(a: Bounds, i: int, b: Bounds, j: int, cov: Any) -> int:
+    """Flag the lanes in which cores of this covariance pass both bounds."""
+    rho = v.multiply(v.multiply(cov, v.broadcast(a.scale, i)), v.load(b.scale, j))
+    lanes = v.at_least(rho, v.minimum(v.broadcast(a.min_rho, i), v.load(b.min_rho, j)))
+    if not lanes:
+        return 0
+    cos = v.multiply(v.broadcast(a.max_cos, i), v.load(b.max_cos, j))
+    sin = v.multiply(v.broadcast(a.max_sin, i), v.load(b.max_sin, j))
+    upper = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
+    return lanes & v.at_least(upper, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, j)))
+
+
+@inlined
+def _passing_parts(a: Stretches, i: int, b: Stretches, j: int, products: Any) -> int:
+    """From the summed products of two cores, flag the parts in which some lane passes."""
+    h, start, parts, flag = a.part_height, a.part_height, 0, 1
+    while start < a.height:
+        products, start = v.add(products, _most_products(a, i + start, b, j + start)), start + h
+    start = 0
+    while True:
+        cov = v.excess(products, v.broadcast(a.part_level, i + start), v.load(b.part_level, j + start))
+        parts |= flag * (_passing(a.of_parts, i + start, b.of_parts, j + start, cov) != 0)
+        if start + h == a.height:
+            return parts
+        leaving, entering = start + h, start + a.m + 1
+        products = v.subtract(products, _most_products(a, i + leaving, b, j + leaving))
+        products = v.add(products, _most_products(a, i + entering, b, j + entering))
+        start, flag = start + h, 2 * flag
+
+
+@inlined
+def _most_products(a: Stretches, i: int, b: Stretches, j: int) -> Any:
+    """Of two blocks: what their means give, and the most that the rest can add."""
+    of_means = v.multiply(v.broadcast(a.block_level, i), v.load(b.block_level, j))
+    return v.fma(v.broadcast(a.block_norm, i), v.load(b.block_norm, j), of_means)
+
+
+@inlined
+def _of_windows(a: Stretches, i: int, b: Stretches, j: int, products: Any, window: int) -> Any:
+    """From the summed products of two cores to the covariance of one of their pairs of windows."""
+    for start, stop in (window, a.height - 1), (a.m, a.m + window):
+        fours = stop - (stop - start) % 4
+        for stride in range(start, fours, _STRIDE):
+            sums = v.filled(v.load_four(a.samples, 0), 0.0)
+            for s in range(stride, min(stride + _STRIDE, fours), 4):
+                sums = v.fma(v.broadcast_four(a.samples, i + s), v.load_four(b.samples, j + s), sums)
+            products = v.add(products, v.total(sums))
+        for s in range(fours, stop):
+            products = v.fma(v.broadcast(a.samples, i + s), v.load(b.samples, j + s), products)
+    return v.excess(products, v.broadcast(a.level, i + window), v.load(b.level, j + window))
+
+
+@pasted
+def _follow(
+    work: _Work, k: int, core: int, stretch: int, column: int, cov: Any, first: int, last: int
+) -> tuple[float, int]:
+    """From the covariances at window `first` of the cores on. Return the cost wasted and the keys improved."""
+    a, b = work.down, work.across
     i, j = k * a.room, stretch * b.room + column
-    cov = v.excess(cov, v.filled(cov, work.head_sums[k]), v.load(b.mean, j))
-    cov = v.add(cov, v.filled(cov, work.follow_error))
-    for start in range(0, height - 1, _STRIDE):
-        sums = v.filled(v.load_four(head, 0), 0.0)
-        for s in range(start, min(start + _STRIDE, height - 1), 4):
-            sums = v.fma(v.broadcast_four(head, s), v.load_four(b.samples, j + s), sums)
-        cov = v.add(cov, v.total(sums))
     wasted, raised, is_replayed = 0.0, 0, False
-    for start in range(0, height, _STRIDE):
-        steps = min(_STRIDE, height - start)
+    for start in range(first, last, _STRIDE):
+        steps = min(_STRIDE, last - start)
         increment, margin = _margins(a, i + start, b, j + start, cov, steps)
         passed = v.not_negative(margin)
         if passed:
             if not is_replayed:
                 is_replayed = True
                 for lane in range(LANES):
-                    work.sums.row[lane] = -work.m
+                    work.sums.row[lane] = -a.m
             v.store(work.lanes, 0, margin)
         while passed:
             lane = best_lane(passed, work.lanes)
             passed ^= 1 << lane
-            cost, rose = _replay(work, k, core, stretch, column, lane, start)
+            cost, rose = _replay(work, k, core, stretch, column, lane, start, steps)
             wasted, raised = wasted + cost, raised + rose
             if rose and passed:
                 passed &= v.not_negative(_margins(a, i + start, b, j + start, cov, steps)[1])
@@ -324,14 +377,19 @@ def _margins(a: Stretches, i: int, b: Stretches, j: int, cov: Any, steps: int) -
 
 
 @callee
-def _replay(work: _Work, k: int, core: int, stretch: int, column: int, lane: int, step: int) -> tuple[float, int]:
+def _replay(
+    work: _Work, k: int, core: int, stretch: int, column: int, lane: int, step: int, steps: int
+) -> tuple[float, int]:
     rows, columns, first, first_core = work.rows, work.columns, core - work.down.height + 1, stretch * work.across.cores
-    shift, steps = first_core + column + lane - core, min(_STRIDE, work.down.height - step)
+    shift, m = first_core + column + lane - core, work.down.m
     start, stop = max(first + step, -shift), min(first + step + steps, len(rows.keys), len(columns.keys) - shift)
     if start >= stop or columns.first - rows.first + shift <= work.exclusion:
         return 0.0, 0
-    cost = _PER_REPLAYED * steps + _PER_DIRECT_TERM * min(work.m, 16 * (start - work.sums.row[lane]))
-    raised = replay(rows, columns, work.m, start, stop, shift, work.sums, lane)
-    set_thresholds(work.down, k, rows, core, step, step + steps)
-    set_thresholds(work.across, stretch, columns, first_core, column + lane + step, column + lane + step + steps)
+    cost = _PER_REPLAYED * steps + _PER_DIRECT_TERM * min(m, 16 * (start - work.sums.row[lane]))
+    raised = replay(rows, columns, m, start, stop, shift, work.sums, lane)
+    at, column = stretch * work.across.room, column + lane + step
+    set_thresholds(work.down.threshold[k * work.down.room :], rows.min_correlation, first, step, step + steps)
+    set_thresholds(
+        work.across.threshold[at:], columns.min_correlation, first_core - work.down.height + 1, column, column + steps
+    )
     return cost if raised < 0 else 0.0, max(raised, 0)

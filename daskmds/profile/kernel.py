@@ -48,18 +48,27 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
             found = search_by_cores(down, across, m, nearest - 1, height)
             _visit_all(down, valid_rows & found.rows_done, across, valid_columns & ~found.columns_done, m, offsets)
             valid_rows = valid_rows & ~found.rows_done
-        _visit_all(down, valid_rows, across, valid_columns, m, offsets)
+        # A pair matters only if one of its windows can still improve.
+        open_rows = _open_span(down)
+        _visit_all(down, valid_rows & open_rows, across, valid_columns, m, offsets)
+        _visit_all(down, valid_rows & ~open_rows, across, valid_columns & _open_span(across), m, offsets)
     return down.keys, across.keys
+
+
+def _open_span(side: Side) -> Mask:
+    """The windows from the first to the last that can improve. Single ones would each take a run of their own."""
+    is_open = side.min_correlation < np.inf
+    return np.logical_or.accumulate(is_open) & np.logical_or.accumulate(is_open[::-1])[::-1]
 
 
 def _visit_all(rows: Side, wanted_rows: Mask, columns: Side, wanted_columns: Mask, m: int, offsets: range) -> None:
     """Every pair of these windows at these offsets, by the cheaper kernel."""
     if not (pairs := float(wanted_rows.sum()) * float(wanted_columns.sum())):
         return
-    row_runs = runs_of(rows, wanted_rows, m)
-    column_runs = row_runs if wanted_rows is wanted_columns else runs_of(columns, wanted_columns, m)
+    row_runs, is_square = runs_of(rows, wanted_rows, m), rows is columns and np.array_equal(wanted_rows, wanted_columns)
+    column_runs = row_runs if is_square else runs_of(columns, wanted_columns, m)
     if m <= products.LONGEST_WINDOW and pairs * products.cost(m) < sweep.cost(row_runs, column_runs, m):
-        products.multiply(rows, wanted_rows, columns, wanted_columns, m, offsets)
+        products.multiply(rows, wanted_rows, columns, wanted_rows if is_square else wanted_columns, m, offsets)
     else:
         sweep.sweep(rows, row_runs, columns, column_runs, m, offsets)
 

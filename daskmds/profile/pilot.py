@@ -1,10 +1,11 @@
 """Choose the cores' height, or the sweep, by searching a few small pieces of the tiles that are left."""
 
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from daskmds import tasks
 from daskmds.profile import cores
 from daskmds.profile.devices import tile_on_gpu
 from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
@@ -12,11 +13,10 @@ from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
 
-TALLEST, FIRST_TRIED, _SHORTEST = 3, 8, 64  # the window, divided by these
 _LEAST_HEIGHT = 4
-_GROWTH = 2.2  # the pairs followed grow about as this power of the height
+_DIVISORS = 2.1, 3.2, 5, 8, 13, 21, 34, 55  # of the window: the heights to choose from
+_FIRST = 2  # of those
 _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
-ROUNDS, _SETTLED = 3, 1.4
 _SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
 _FEWEST_PIECES, _MOST_PIECES = 10, 64
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
@@ -27,6 +27,11 @@ _LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
 class Method(NamedTuple):
     tile: TileFunction
     cost: float  # of a pair, if sweeping it costs 1
+
+
+class _Trial(NamedTuple):
+    cost: float
+    given_up: float  # the share of the pairs
 
 
 SWEEPING = Method(compute_tile, 1.0)
@@ -52,36 +57,43 @@ def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, colum
     return [(one, other) for one, other in found]
 
 
-def better_height(m: int, height: int, transforms: float, following: float) -> int:
-    """Where the sum of the two costs is least, as far as can be told from what they are at this height."""
-    ratio = (transforms / max(_GROWTH * following, 1e-9 * transforms)) ** (1 / (_GROWTH + 1))
-    return int(np.clip(height * np.clip(ratio, 1 / 3, 2), max(m // _SHORTEST, _LEAST_HEIGHT), m // TALLEST))
-
-
-def is_settled(height: int, better: int) -> bool:
-    return 1 / _SETTLED < better / height < _SETTLED
-
-
 def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) -> Method:
-    m, height = rules.window, rules.window // FIRST_TRIED
-    if height < _LEAST_HEIGHT:
+    m = rules.window
+    heights = [int(m / divisor) for divisor in _DIVISORS if m / divisor >= _LEAST_HEIGHT]
+    if len(heights) <= _FIRST:
         return SWEEPING
     width = block_length(len(search.keys), m, _HOPED_COST)
-    transforms = partial(cores.transform_cost, width, m)
+    tiles = [sides(*piece, rules) for piece in _affordable_pieces(samples, m, search, width, heights[_FIRST])]
+
+    @cache
+    def tried(k: int) -> _Trial:
+        found = tasks.on_driver(
+            lambda tile: cores.search_by_cores(*tile, m, rules.exclusion, heights[k], _LIMITS), tiles
+        )
+        pairs, costs = np.array([(each.pairs, each.cost) for each in found]).T
+        shares, following = pairs / max(pairs.sum(), 1), (costs / pairs.clip(1)).clip(max=cores.GIVE_UP)
+        return _Trial(
+            cores.transform_cost(width, m, heights[k]) + shares @ following, shares @ (following == cores.GIVE_UP)
+        )
+
+    # Shorter cores while that costs less, else taller ones while the sweep would not take over.
+    best = _FIRST
+    while best + 1 < len(heights) and tried(best).cost > tried(best + 1).cost:
+        best += 1
+    while (
+        0 < best <= _FIRST and tried(best).given_up <= cores.MOST_GIVEN_UP and tried(best).cost > tried(best - 1).cost
+    ):
+        best -= 1
+    cost, given_up = tried(best)
+    # The sweep passes over invalid columns, which a transform cannot.
+    if cost * _LEAST_GAIN > cores.GIVE_UP * valid_share or given_up > cores.MOST_GIVEN_UP:
+        return SWEEPING
+    return by_cores(heights[best], min(cost, 1.0))
+
+
+def _affordable_pieces(samples: Floats, m: int, search: Search, width: int, height: int) -> list[tuple[Block, Block]]:
     rows, columns = cores.BATCH * height, cores.Cut.of(width, m, height).size
-    affordable = _SHARE * search.left() * transforms(height)
+    affordable = _SHARE * search.left() * cores.transform_cost(width, m, height)
     count = np.clip(affordable // (_PER_PIECE + _PER_SAMPLE * (rows + columns)), _FEWEST_PIECES, _MOST_PIECES)
     side = int(np.sqrt(_SHARE * search.left() / count))
-    rows, columns = min(rows, max(side, 2 * height)), min(columns, side)
-    tiles = [sides(*piece, rules) for piece in pieces(samples, m, search, int(count), rows, columns)]
-    for _ in range(ROUNDS):
-        found = [cores.search_by_cores(*tile, m, rules.exclusion, height, _LIMITS) for tile in tiles]
-        following = sum(min(each.cost, cores.GIVE_UP * each.pairs) for each in found)
-        following = following / max(sum(each.pairs for each in found), 1)
-        better = better_height(m, height, transforms(height), following)
-        method = by_cores(better, transforms(better) + following * (better / height) ** _GROWTH)
-        if is_settled(height, better):
-            break
-        height = better
-    # The sweep passes over invalid columns, which a transform cannot.
-    return method if method.cost * _LEAST_GAIN < valid_share else SWEEPING
+    return pieces(samples, m, search, int(count), min(rows, max(side, 2 * height)), min(columns, side))

@@ -15,6 +15,8 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
+from daskmds.jit import callee, inlined
+
 Reals = NDArray[Any]  # float32, or float64 where that cannot tell matches apart
 
 
@@ -224,24 +226,32 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def not_negative(_: Any, vector: Any) -> Any:
-    """Flag what is not negative: a bit per lane of a single register, or a bit per register of a patch."""
+def at_least(_: Any, a: Any, b: Any) -> Any:
+    """Flag where a >= b: a bit for each lane of a single register, or for each register of a patch."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        masks = [builder.fcmp_ordered(">=", r, r.type(None)) for r in cgutils.unpack_tuple(builder, args[0])]
+        operands = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
+        masks = [builder.fcmp_ordered(">=", *registers) for registers in operands]
         if len(masks) == 1:
             return builder.zext(builder.bitcast(masks[0], ir.IntType(LANES)), cgutils.intp_t)
         return _flags(builder, masks)
 
-    return types.intp(vector), build
-
-
-@intrinsic
-def at_least(_: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane of one register in which a >= b."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask = builder.fcmp_ordered(">=", *(builder.extract_value(arg, 0) for arg in args))
-        return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), cgutils.intp_t)
-
     return types.intp(a, a), build
+
+
+@inlined
+def not_negative(vector: Any) -> int:
+    return at_least(vector, filled(vector, 0.0))
+
+
+@callee
+def widen_minima(values: Reals, count: int, width: int, wider: int) -> None:
+    """Each value is the least of `width` successive ones, of `count`. Make it that of `wider`, where so many follow.
+
+    It may spoil a register beyond them.
+    """
+    while width < wider:
+        shift = min(width, wider - width)
+        width += shift
+        for i in range(0, count - width + 1, LANES):
+            store(values, i, minimum(load(values, i), load(values, i + shift)))
