@@ -79,7 +79,7 @@ def some_tiles(folder):
     compute, search = job.choose_method(work).tile, work.search
     facts = {"blocks": len(search.todo), "block": int(search.edges[1]), "seconds": [], "gains": []}
     search.todo = np.triu(search.todo, 1)
-    for tile in pilot.pieces(work.scaled.windows.samples, WINDOW, search, 8, facts["block"], facts["block"]):
+    for tile in pilot.pieces(work.scaled.samples, WINDOW, search, 8, facts["block"], facts["block"]):
         seconds, found = timed(lambda tile=tile: compute(*tile, work.rules))
         facts["seconds"].append(seconds)
         facts["gains"].append(sum(int((keys < block.keys).sum()) for keys, block in zip(found, tile, strict=True)))

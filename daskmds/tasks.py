@@ -19,6 +19,7 @@ from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
+from dask.task_spec import DataNode
 
 Label = TypeVar("Label")
 T = TypeVar("T")
@@ -47,9 +48,9 @@ def unique() -> str:
     return uuid.uuid4().hex
 
 
-def task(function: Callable[..., Any], *args: Any, **options: Any) -> Delayed:
-    """A call whose arguments Dask neither hashes nor searches."""
-    return dask.delayed(partial(function, *args, **options), name=None, pure=False)()
+def task(function: Callable[..., Any], *args: Any, needs: Iterable[Delayed] = (), **options: Any) -> Delayed:
+    """A call whose arguments Dask neither hashes nor searches. The results of `needs` follow them."""
+    return dask.delayed(partial(function, *args, **options), name=None, pure=False)(*needs)
 
 
 def compute(*values: Any) -> Any:
@@ -61,13 +62,20 @@ def compute(*values: Any) -> Any:
     return dask.compute(*values, scheduler=_scheduler())
 
 
-def persist(values: list[Any]) -> list[Any]:
-    """On a cluster, send these once, however many tasks need them. The scheduler keeps how to make them again."""
-    if client := active_client():
+def persist(calls: list[Delayed], brief: bool = False) -> list[Delayed]:
+    """Run these once, however many tasks need them. A cluster holds the results, and keeps how to make them again."""
+    client = active_client()
+    if client and not brief:
         from daskmds import cluster
 
-        return cluster.persist(client, values)
-    return values
+        return cluster.persist(client, calls)
+    return [_literal(result) for result in gather(calls, brief)]
+
+
+def share(values: list[Any], brief: bool = False) -> list[Delayed]:
+    """For tasks that need them. A cluster is sent them once, as they are now; threads get the objects themselves."""
+    literals = [_literal(value) for value in values]
+    return persist(literals) if active_client() and not brief else literals
 
 
 def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], brief: bool = False) -> None:
@@ -85,9 +93,9 @@ def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], Non
             _run_wave(dask.get if brief and len(wave) == 1 else get, wave, done)
 
 
-def gather(calls: Iterable[Delayed]) -> list[Any]:
+def gather(calls: Iterable[Delayed], brief: bool = False) -> list[Any]:
     results: dict[int, Any] = {}
-    run(enumerate(calls), results.__setitem__)
+    run(enumerate(calls), results.__setitem__, brief)
     return [results[k] for k in range(len(results))]
 
 
@@ -105,6 +113,11 @@ def on_driver(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     graph = {f"driver-{k}": (partial(function, item),) for k, item in enumerate(items)}
     get = dask.threaded.get if len(graph) > 1 and _scheduler() is not dask.get else dask.get
     return list(get(graph, list(graph)))
+
+
+def _literal(value: Any) -> Delayed:
+    name = f"shared-{unique()}"
+    return Delayed(name, {name: DataNode(name, value)})
 
 
 def _scheduler() -> Any:

@@ -16,7 +16,7 @@ from daskmds.profile.kernel import Rules, compute_tile, sides
 from daskmds.profile.matches import NO_MATCH, neighbors
 from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.replay import Block
-from daskmds.profile.windows import describe, rescaled
+from daskmds.profile.windows import rescaled
 from daskmds.store.objects import existing
 
 HARD = with_voids(2400)  # several transforms long
@@ -89,7 +89,7 @@ def test_exact_under_any_tiling_and_height(tiling, by_cores, data):
 def test_most_pairs_are_never_visited():
     series, m = simulate.fridge_year(4).values.repeat(8), 1000
     block, rules = whole(series + np.random.default_rng(0).normal(size=len(series)), m), Rules(m, 250, 0.0)
-    approximate_matches(Neighborhoods(describe(block.samples, m), rules), block.keys)
+    approximate_matches(Neighborhoods(block.samples, rules), block.keys)
     rows, columns = sides(block, block, rules)
     found = cores.search_by_cores(rows, columns, m, rules.exclusion, 60)
     assert found.pairs > 0.98 * len(block.keys) ** 2 / 2

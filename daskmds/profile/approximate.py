@@ -23,14 +23,14 @@ from daskmds.profile.tiles import Improvements, merge, run_tiles
 from daskmds.profile.windows import OK, Windows, covariance, describe, step_terms
 
 _COARSE_WINDOW = 64  # samples, about, to which a long window is averaged down
-_BRIEF = 2**16  # samples: a coarse search that is over too soon to share out
+_BRIEF = 2**17  # samples: a coarse search that is over too soon to share out
 _NORM_RATIO = 4  # a running sum is followed only while the norms stay within this factor
 
 
 def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0, method: Method = SWEEPING) -> None:
     """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
-    windows, rules = neighborhoods.windows, neighborhoods.rules
-    m, x = rules.window, windows.samples
+    rules, x, is_ok = neighborhoods.rules, neighborhoods.samples, neighborhoods.status == OK
+    m = rules.window
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
     with np.errstate(invalid="ignore", over="ignore"):
         coarse = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
@@ -45,8 +45,8 @@ def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0
     others[: edges[-2]] = -1
     neighborhoods.run(partial(_refined, rules, factor, True), others, lambda _, found: merge(keys, found), factor)
     # Windows that the coarse series could not match take the nearest in time.
-    if len(left := np.flatnonzero((keys == NO_MATCH) & (windows.status == OK))):
-        valid, others = np.flatnonzero(windows.status == OK), np.full(len(keys), -1, np.int32)
+    if len(left := np.flatnonzero((keys == NO_MATCH) & is_ok)):
+        valid, others = np.flatnonzero(is_ok), np.full(len(keys), -1, np.int32)
         after, before = valid.searchsorted(left + rules.exclusion, "right"), valid.searchsorted(left - rules.exclusion)
         places = np.where(after < len(valid), after, before - 1)
         others[left] = np.where(places >= 0, valid[places], -1)

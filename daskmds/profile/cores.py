@@ -26,7 +26,7 @@ from daskmds.profile.windows import Floats
 
 _STRIDE = 32  # steps that are summed from 0, and tested together
 BATCH = 16  # cores that visit a stretch of columns together, while it is in the cache
-_LEAST_CHEAP_SIZE = 1024
+_CHEAP_SIZES = 2048, 8192  # shorter transforms overlap more, and longer ones outgrow the caches
 _MOST_PARTS = 16
 
 # Costs, in pairs swept. They affect speed only.
@@ -34,7 +34,7 @@ _PER_TRANSFORMED, _PER_HIT, _PER_PART = 12.0, 500.0, 170.0
 _PER_FOLLOW, _PER_SAMPLE, _PER_FOLLOWED = 800.0, 12.0, 42.0
 _PER_REPLAYED, _PER_DIRECT_TERM, _PER_ROW_SAMPLE = 50.0, 3.0, 60.0
 GIVE_UP = 2.0  # times the sweep's cost
-MOST_GIVEN_UP = 0.4  # of the stretches; then the sweep is faster on whole columns than on what is left of them
+_MOST_GIVEN_UP = 0.4  # of the stretches; then the sweep is faster on whole columns than on what is left of them
 _MOST_EXCESS = 2.0  # counted for one visit, so that one bad core does not give up a stretch, nor the reverse
 
 
@@ -97,7 +97,7 @@ class Cut(NamedTuple):
     @classmethod
     def of(cls, columns: int, m: int, height: int) -> "Cut":
         length, cores = m - height + 1, -(-(columns + height - 1) // LANES) * LANES
-        cheapest = max(3 * length, _LEAST_CHEAP_SIZE)  # for each correlation that it gives
+        cheapest = max(2 * length, np.clip(5 * length, *_CHEAP_SIZES))  # for each correlation that it gives
         size = max(fft.SHORTEST, 2 ** int(np.ceil(np.log2(min(cheapest, cores + length - 1)))))
         each = min((size - length + 1) // LANES * LANES, cores)
         return cls(size, each, -(-cores // each))
@@ -214,7 +214,7 @@ def _search(
         given_up = 0
         for excess in stretch_excess:
             given_up += excess > work.limits.core_or_stretch
-        if budget < 0 or given_up > MOST_GIVEN_UP * len(stretch_excess):
+        if budget < 0 or given_up > _MOST_GIVEN_UP * len(stretch_excess):
             for k in range(len(batch)):
                 core_excess[batch[k]] = np.inf
             continue

@@ -93,7 +93,7 @@ def matrix_profile(
 def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
     m, dim = job.rules.window, array.dims[0]
     neighbor = neighbors(job.search.keys)
-    status = job.scaled.windows.status
+    status = job.scaled.status
     status = np.where((status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), status)
 
     def padded(values: Any, fill: float) -> Any:

@@ -34,7 +34,7 @@ def _rate(compute: TileFunction, rules: Rules, pieces: list[tuple[Block, Block]]
 
 def _seconds(job: Job, method: pilot.Method) -> float:
     """Of the tiles."""
-    rules, samples, search = job.scaled.rules, job.scaled.windows.samples, job.search
+    rules, samples, search = job.scaled.rules, job.scaled.samples, job.search
     if job.device == devices.CUDA:  # a whole tile, where there is a GPU
         whole = pilot.pieces(samples, rules.window, search, 1, len(samples), len(samples))
         rate, processors = tasks.gather([tasks.task(_rate, method.tile, rules, whole)])[0], tasks.process_count()

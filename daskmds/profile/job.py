@@ -5,6 +5,7 @@ from numbers import Real
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from daskmds import durations, tasks
 from daskmds.errors import InputError, refuse_changed, whole_number
@@ -17,7 +18,7 @@ from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search
 from daskmds.profile.tiles import run_tiles
-from daskmds.profile.windows import MISSING, OK, Windows, describe, rescaled
+from daskmds.profile.windows import MISSING, OK, rescaled
 from daskmds.progress import progress_bar
 from daskmds.read.grid import mend_for_gaps, step_of
 from daskmds.store.checkpoints import Checkpoints
@@ -75,14 +76,14 @@ def _rules(
     return Rules(m, apart, float(noise_floor))
 
 
-def _check_gaps(series: Series, windows: Windows, m: int, allow_gaps: bool) -> None:
-    whole, present = np.count_nonzero(windows.status != MISSING), np.count_nonzero(np.isfinite(series.array.values))
+def _check_gaps(series: Series, status: NDArray[np.int8], m: int, allow_gaps: bool) -> None:
+    whole, present = np.count_nonzero(status != MISSING), np.count_nonzero(np.isfinite(series.array.values))
     if not present:
         raise InputError("All of the series is missing (NaN or infinite). Check the column and the `missing` codes.")
     # One long outage is not counted: it loses no window that had readings to lose.
     if not whole or (series.has_holes and not allow_gaps and whole < (present - m + 1) / 2):
         raise InputError(
-            f"Missing samples void {1 - whole / len(windows.status):.0%} of the windows. "
+            f"Missing samples void {1 - whole / len(status):.0%} of the windows. "
             + mend_for_gaps(series.array, m)
             + (" To go on as it is, set allow_gaps." if whole else "")
         )
@@ -101,10 +102,9 @@ def prepare(
     devices.check(device)
     history, values = series.history, series.array.values
     rules = _rules(series.array, window, exclusion, noise_floor)
-    scaled, factor = rescaled(values)
-    scaled_rules = rules._replace(noise_floor=rules.noise_floor * factor)
-    windows = describe(scaled, rules.window, scaled_rules.noise_floor)
-    _check_gaps(series, windows, rules.window, allow_gaps)
+    samples, factor = rescaled(values)
+    scaled = Neighborhoods(samples, rules._replace(noise_floor=rules.noise_floor * factor))
+    _check_gaps(series, scaled.status, rules.window, allow_gaps)
     stored, step = history.manifest.settings, series.array.attrs.get("step")
     if not revise and stored.get("step", step) == step:  # on another step, a duration is another count
         refuse_changed(stored, rules._asdict(), "a profile")
@@ -113,13 +113,13 @@ def prepare(
     earlier = resume.load(history.store, rules)
     resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
     search = earlier[1] if earlier and resumed else plan.plan(values, rules.window, earlier)
-    search.cut(windows.status == OK, plan.block_length(len(search.keys), rules.window))
-    return Job(series, rules, Neighborhoods(windows, scaled_rules), search, resumed, device)
+    search.cut(scaled.status == OK, plan.block_length(len(search.keys), rules.window))
+    return Job(series, rules, scaled, search, resumed, device)
 
 
 def choose_method(job: Job) -> pilot.Method:
     """Seed a long search, choose how its tiles are searched, and size them for that."""
-    search, rules, valid = job.search, job.scaled.rules, job.scaled.windows.status == OK
+    search, rules, valid = job.search, job.scaled.rules, job.scaled.status == OK
     if job.device == devices.CUDA:
         search.cut(valid, plan.block_length_for_gpus(len(valid), rules.window, tasks.process_count()))
         return pilot.ON_GPU
@@ -128,7 +128,7 @@ def choose_method(job: Job) -> pilot.Method:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
-        method = pilot.choose(job.scaled.windows.samples, rules, search, float(valid.mean()))
+        method = pilot.choose(job.scaled.samples, rules, search, float(valid.mean()))
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 
@@ -161,4 +161,4 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         progress_bar("profile", left, progress) as advance,
         Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
     ):
-        run_tiles(job.scaled.windows.samples, job.scaled.rules, search, method.tile, merged)
+        run_tiles(job.scaled.samples, job.scaled.rules, search, method.tile, merged)

@@ -89,7 +89,7 @@ def _cut(side: Side, wanted: Mask, m: int, stride: int, edges: NDArray[np.int64]
             continue
         if start >= 0:
             squared_error += _squared_error(side.df[i], side.dg[i], norm[i], stride)
-            is_long = i - start > 32 * m + 8 * SPAN
+            is_long = i - start > 32 * m + 24 * SPAN
             most = _USUAL_ERROR if is_long else _MOST_ERROR
             if squared_error > most * norm[i] ** 2 or norm[i] > _MOST_GROWTH * norm[start]:
                 start = -1

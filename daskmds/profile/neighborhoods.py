@@ -1,17 +1,18 @@
-"""Tasks on windows and their neighbours, which may lie anywhere: each task needs only two blocks of the series."""
+"""The windows of a series, described where tasks run, and tasks on them and their neighbours.
+
+A neighbour may lie anywhere, but each task needs only two blocks of the series.
+"""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from daskmds import tasks
 from daskmds.profile.kernel import Rules
-from daskmds.profile.windows import Windows, describe
+from daskmds.profile.windows import Floats, Windows, describe
 
 Starts = NDArray[np.int32]
 
@@ -26,27 +27,30 @@ class Region(NamedTuple):
     windows: Windows
 
 
-def _described(samples: Any, rules: Rules, first: int) -> Region:
+def _described(samples: Floats, rules: Rules, first: int) -> Region:
     return Region(first, describe(samples, rules.window, rules.noise_floor, first))
 
 
-class Neighborhoods:
-    def __init__(self, windows: Windows, rules: Rules) -> None:
-        self.windows, self.rules, self.count = windows, rules, len(windows.norm)
-        self._is_brief = self.count <= _BLOCK
+def _status(edges: range, region: Region) -> NDArray[np.int8]:
+    return region.windows.status[edges.start - region.first : edges.stop - region.first]
 
-    @cached_property
-    def _regions(self) -> list[Delayed]:
-        """Workers describe their own, which is less to send. Threads share the driver's."""
-        m, calls = self.rules.window, []
-        is_remote = not self._is_brief and tasks.active_client()
-        for edge in range(0, self.count, _BLOCK):
-            first, stop = max(edge - m, 0), edge + _BLOCK + m
-            own = self.windows.between(first, stop)
-            calls.append(
-                tasks.task(_described, own.samples, self.rules, first) if is_remote else tasks.task(Region, first, own)
-            )
-        return tasks.persist(calls) if is_remote else calls
+
+class Neighborhoods:
+    """Of each window, the driver gets only the status."""
+
+    def __init__(self, samples: Floats, rules: Rules) -> None:
+        m = rules.window
+        self.samples, self.rules, self.count = samples, rules, len(samples) - m + 1
+        self._is_brief = self.count <= _BLOCK
+        edges = range(0, self.count, _BLOCK)
+        spans = [slice(max(edge - m, 0), edge + _BLOCK + 2 * m - 1) for edge in edges]
+        calls = [tasks.task(_described, samples[span], rules, span.start) for span in spans]
+        self._regions = tasks.persist(calls, self._is_brief)
+        calls = [
+            tasks.task(_status, range(edge, edge + _BLOCK), needs=[region])
+            for edge, region in zip(edges, self._regions, strict=True)
+        ]
+        self.status = np.concatenate(tasks.gather(calls, self._is_brief))
 
     def run(self, function: Callable[..., Any], others: Any, done: Callable[[Any, Any], None], step: int = 1) -> None:
         """`others[k]` is the neighbour of window k * step, or negative.
@@ -66,7 +70,7 @@ class Neighborhoods:
                 for block in np.flatnonzero(np.diff(cuts)):
                     chosen = order[cuts[block] : cuts[block + 1]]
                     starts = (first + chosen) * step
-                    call = dask.delayed(partial(function, starts, own[chosen]), pure=False)
-                    yield starts, call(self._regions[edge // _BLOCK], self._regions[block])
+                    regions = self._regions[edge // _BLOCK], self._regions[block]
+                    yield starts, tasks.task(function, starts, own[chosen], needs=regions)
 
         tasks.run(calls(), done, self._is_brief)

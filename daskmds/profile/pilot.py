@@ -1,6 +1,6 @@
 """Choose the cores' height, or the sweep, by searching a few small pieces of the tiles that are left."""
 
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,17 @@ from daskmds.profile import cores
 from daskmds.profile.devices import tile_on_gpu
 from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
 from daskmds.profile.plan import Search, block_length
-from daskmds.profile.replay import Block
+from daskmds.profile.replay import Block, Side
 from daskmds.profile.windows import Floats
 
 _LEAST_HEIGHT = 4
 _DIVISORS = 2.1, 3.2, 5, 8, 13, 21, 34, 55  # of the window: the heights to choose from
 _FIRST = 2  # of those
+_BALANCED = 0.4, 2.0  # between these the next height is hardly cheaper, once the tiles have raised the thresholds
+_MOST_GIVEN_UP = 0.15  # of the pairs; the sweep is slow on scraps
 _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
-_SHARE = 0.01  # of the pairs, and of the transforms' cost, that a round may take
+_SHARE = 0.01  # of the pairs, and of the transforms' cost, that a trial may take
+_MOST_SPENT = 0.015  # of the search's cost: after that no further height is tried
 _FEWEST_PIECES, _MOST_PIECES = 10, 64
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
 _LIMITS = cores.Limits(visit=1.0)  # to know that a visit is too dear is enough
@@ -30,8 +33,11 @@ class Method(NamedTuple):
 
 
 class _Trial(NamedTuple):
+    height: int
     cost: float
+    balance: float  # the cost of following what passes the bound, over that of the transforms
     given_up: float  # the share of the pairs
+    spent: float  # on this trial
 
 
 SWEEPING = Method(compute_tile, 1.0)
@@ -64,31 +70,30 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
         return SWEEPING
     width = block_length(len(search.keys), m, _HOPED_COST)
     tiles = [sides(*piece, rules) for piece in _affordable_pieces(samples, m, search, width, heights[_FIRST])]
-
-    @cache
-    def tried(k: int) -> _Trial:
-        found = tasks.on_driver(
-            lambda tile: cores.search_by_cores(*tile, m, rules.exclusion, heights[k], _LIMITS), tiles
-        )
-        pairs, costs = np.array([(each.pairs, each.cost) for each in found]).T
-        shares, following = pairs / max(pairs.sum(), 1), (costs / pairs.clip(1)).clip(max=cores.GIVE_UP)
-        return _Trial(
-            cores.transform_cost(width, m, heights[k]) + shares @ following, shares @ (following == cores.GIVE_UP)
-        )
-
-    # Shorter cores while that costs less, else taller ones while the sweep would not take over.
-    best = _FIRST
-    while best + 1 < len(heights) and tried(best).cost > tried(best + 1).cost:
-        best += 1
-    while (
-        0 < best <= _FIRST and tried(best).given_up <= cores.MOST_GIVEN_UP and tried(best).cost > tried(best - 1).cost
-    ):
-        best -= 1
-    cost, given_up = tried(best)
+    best = _try(tiles, rules, width, heights[_FIRST])
+    (low, high), spent = _BALANCED, best.spent
+    for height in heights[_FIRST + 1 :] if best.balance > high else heights[_FIRST - 1 :: -1]:
+        if low <= best.balance <= high or spent > _MOST_SPENT * best.cost * search.left():
+            break
+        trial = _try(tiles, rules, width, height)
+        if trial.cost >= best.cost and best.given_up <= _MOST_GIVEN_UP:
+            break
+        best, spent = min(best, trial, key=lambda each: each.cost), spent + trial.spent
     # The sweep passes over invalid columns, which a transform cannot.
-    if cost * _LEAST_GAIN > cores.GIVE_UP * valid_share or given_up > cores.MOST_GIVEN_UP:
+    if best.cost * _LEAST_GAIN > cores.GIVE_UP * valid_share or best.given_up > _MOST_GIVEN_UP:
         return SWEEPING
-    return by_cores(heights[best], min(cost, 1.0))
+    return by_cores(best.height, min(best.cost, 1.0))
+
+
+def _try(tiles: list[tuple[Side, Side]], rules: Rules, width: int, height: int) -> _Trial:
+    found = tasks.on_driver(
+        lambda tile: cores.search_by_cores(*tile, rules.window, rules.exclusion, height, _LIMITS), tiles
+    )
+    pairs, costs = np.array([(each.pairs, each.cost) for each in found]).T
+    shares, each = pairs / max(pairs.sum(), 1), (costs / pairs.clip(1)).clip(max=cores.GIVE_UP)
+    transforms, following = cores.transform_cost(width, rules.window, height), shares @ each
+    given_up, spent = shares @ (each == cores.GIVE_UP), costs.sum() + transforms * pairs.sum()
+    return _Trial(height, transforms + following, following / transforms, given_up, spent)
 
 
 def _affordable_pieces(samples: Floats, m: int, search: Search, width: int, height: int) -> list[tuple[Block, Block]]:

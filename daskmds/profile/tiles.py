@@ -1,10 +1,9 @@
 """The tile loop: Dask blocks in, merged keys out."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
+from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
@@ -28,8 +27,9 @@ def overlapping_blocks(values: Floats, edges: NDArray[np.int64], m: int) -> da.A
     return da.Array(chunks, name, (tuple(map(len, chunks.values())),), dtype=values.dtype)
 
 
-def _tile(rules: Rules, compute: TileFunction, known: list[tuple[int, Keys]], *samples: Floats) -> list[Improvements]:
-    blocks = [Block(first, x, keys) for (first, keys), x in zip(known, samples, strict=True)]
+def _tile(rules: Rules, compute: TileFunction, firsts: list[int], *sides: Any) -> list[Improvements]:
+    """`sides` are each block's samples and keys in turn."""
+    blocks = [Block(*each) for each in zip(firsts, sides[::2], sides[1::2], strict=True)]
     improvements = []
     for block, keys in zip(blocks, compute(blocks[0], blocks[-1], rules), strict=False):
         better = np.flatnonzero(keys < block.keys)
@@ -51,20 +51,28 @@ def run_tiles(
     brief: bool = False,
 ) -> None:
     """Finish the search, calling `merged(i, j)` after each tile."""
-    blocks = overlapping_blocks(values, search.edges, rules.window)
+    if not search.todo.any():
+        return
     edges = search.edges.tolist()
-    samples = [Delayed(key, {key: chunk}) for key, chunk in blocks.dask.items()]
-    samples = samples if brief or not search.todo.any() else tasks.persist(samples)
+    samples = tasks.share(list(overlapping_blocks(values, search.edges, rules.window).dask.values()), brief)
+    # Views again: on threads, a tile starts from whatever has been merged by then.
+    own_keys = [search.keys[start:stop] for start, stop in pairwise(edges)]
+    shared_keys: dict[int, Delayed] = {}
+    tiles_ended = [0] * len(own_keys)
 
     def tile(i: int, j: int) -> tuple[tuple[int, int], Delayed]:
         sides = sorted({i, j})
-        # Views again: on threads, a tile starts from whatever has been merged by then.
-        known = [(edges[k], search.keys[edges[k] : edges[k + 1]]) for k in sides]
-        return (i, j), dask.delayed(partial(_tile, rules, compute, known), pure=False)(*(samples[k] for k in sides))
+        for k in set(sides) - shared_keys.keys():
+            [shared_keys[k]] = tasks.share([own_keys[k]], brief)
+        needs = [each for k in sides for each in (samples[k], shared_keys[k])]
+        return (i, j), tasks.task(_tile, rules, compute, [edges[k] for k in sides], needs=needs)
 
     def ended(at: tuple[int, int], sides: list[Improvements]) -> None:
-        for improvements in sides:
+        for k, improvements in zip(sorted(set(at)), sides, strict=True):
             merge(search.keys, improvements)
+            tiles_ended[k] += 1
+            if tiles_ended[k].bit_count() == 1:  # twice as many since a cluster was last sent them
+                shared_keys.pop(k, None)
         search.todo[at] = False
         merged(*at)
 

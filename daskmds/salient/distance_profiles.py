@@ -1,6 +1,5 @@
 """Distance profiles: the windows that a shape fits, and the bits that it saves on them."""
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +33,8 @@ class Segment(NamedTuple):
     def peaks(self, shape: Floats, largest_step: float) -> tuple[Starts, Floats]:
         """One distance profile: the windows that fit the shape better than those around, and their correlations."""
         m, count = len(shape), len(self.floor)
-        size = fft.next_fast_len(min(max(8 * m, 4096), count + m), real=True)
+        transforms = max(1, round(count / max(8 * m, 4096)))
+        size = fft.next_fast_len(-(-count // transforms) + m, real=True)
         hop = size - m + 1
         # Steps in place of levels, and clipped: an offset or an outlier would swamp the FFT's rounding.
         steps = np.zeros(-(-count // hop) * hop + m)
@@ -67,10 +67,13 @@ class Segment(NamedTuple):
         bits = np.maximum(np.concatenate([np.empty(0), *dots]) - (mean_roughness**2).sum() / 2, 0) / np.log(2)
         return np.where(self.floor[starts - self.first] < _ROUGHNESS_FLOOR, bits, 0)
 
-    def matches(self, shape: Floats, mean_roughness: Floats, largest_step: float) -> tuple[Starts, Floats, Floats]:
-        starts = self.peaks(shape, largest_step)[0]
-        saved = savings(self.windows, self.floor, starts - self.first, shape)
-        return starts, saved, self.roughness_savings(starts, mean_roughness)
+
+def _matches(
+    shape: Floats, mean_roughness: Floats, largest_step: float, segment: Segment
+) -> tuple[Starts, Floats, Floats]:
+    starts = segment.peaks(shape, largest_step)[0]
+    saved = savings(segment.windows, segment.floor, starts - segment.first, shape)
+    return starts, saved, segment.roughness_savings(starts, mean_roughness)
 
 
 def _roughness(samples: Floats, length: int) -> Singles:
@@ -96,8 +99,10 @@ class Matcher:
         event_norm = float(np.quantile(norms[:: 1 + len(norms) // SAMPLE_SIZE], _EVENT_QUANTILE))
         self.largest_step = _LARGEST_STEP * event_norm
         length = max(_SEGMENT, 32 * m)
-        self.edges = [*range(0, self.count, length), self.count]
         self.whole = Segment(0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length))
+        segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
+        self._is_brief = len(segments) == 1
+        self._segments = tasks.share(segments, self._is_brief)
 
     def segment(self, start: int, stop: int) -> Segment:
         samples, own = slice(start, stop + self.m - 1), slice(start, stop)
@@ -117,15 +122,14 @@ class Matcher:
         cells = np.union1d(around // length, np.linspace(0, self.count - 1, _SAMPLED_SEGMENTS).astype(int) // length)
         groups = np.split(cells, np.flatnonzero(np.diff(cells) > 1) + 1)
         parts = [self.segment(int(run[0]) * length, min(int(run[-1] + 1) * length, self.count)) for run in groups]
-        starts, correlations = map(
-            np.concatenate, zip(*(part.peaks(shape, self.largest_step) for part in parts), strict=True)
-        )
+        found = tasks.on_driver(lambda part: part.peaks(shape, self.largest_step), parts)
+        starts, correlations = map(np.concatenate, zip(*found, strict=True))
         return starts, correlations
 
     def matches(self, shape: Floats, mean_roughness: Floats) -> list[Any]:
         """Over the whole series, through Dask if it is long: the peaks' starts, savings and roughness savings."""
-        parts = [self.segment(start, stop) for start, stop in pairwise(self.edges)]
-        if len(parts) == 1:
-            return list(parts[0].matches(shape, mean_roughness, self.largest_step))
-        found = tasks.gather(tasks.task(part.matches, shape, mean_roughness, self.largest_step) for part in parts)
+        calls = (
+            tasks.task(_matches, shape, mean_roughness, self.largest_step, needs=[each]) for each in self._segments
+        )
+        found = tasks.gather(calls, self._is_brief)
         return list(map(np.concatenate, zip(*found, strict=True)))
