@@ -1,11 +1,34 @@
 """numba's options, in one place."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Uncollected(event.Listener):
+    """Pause the garbage collector while a kernel compiles, of which it would take a seventh."""
+
+    def __init__(self) -> None:
+        self._paused_by: list[Any] = []  # numba compiles on one thread at a time
+
+    def on_start(self, compiling: Any) -> None:
+        dispatcher = compiling.data["dispatcher"]
+        if gc.isenabled() and dispatcher.py_func.__module__.startswith("daskmds."):
+            gc.disable()
+            self._paused_by.append(dispatcher)
+
+    def on_end(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"] in self._paused_by:
+            self._paused_by.clear()
+            gc.enable()
+
+
+event.register("numba:compile", _Uncollected())
 
 
 def _compile(function: F, **options: Any) -> F:

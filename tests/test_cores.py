@@ -1,5 +1,6 @@
 """The core bound, against the sweep and brute force."""
 
+import numba
 import numpy as np
 import pytest
 import xarray as xr
@@ -16,10 +17,12 @@ from daskmds.profile.kernel import Rules, compute_tile, sides
 from daskmds.profile.matches import NO_MATCH, neighbors
 from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.replay import Block
+from daskmds.profile.visits import Limits
 from daskmds.profile.windows import rescaled
 from daskmds.store.objects import existing
 
-HARD = with_voids(2400)  # several transforms long
+HARD = with_voids(4400)  # several transforms long
+PATIENT = Limits(np.inf, np.inf, np.inf)  # no core is left to the sweep
 
 
 def whole(series, m):
@@ -32,15 +35,9 @@ def assert_same_by_cores(series, m, height, exclusion=None):
     best = compute_tile(block, block, rules)[0]
     for keys in block.keys, np.where(best == NO_MATCH, best, best + 1):
         rows, columns = sides(*[block._replace(keys=keys)] * 2, rules)
-        found = cores.search_by_cores(rows, columns, m, rules.exclusion, height)
+        found = cores.search_by_cores(rows, columns, m, rules.exclusion, height, PATIENT)
         assert found.rows_done.all() and found.columns_done.all()
         np.testing.assert_array_equal(rows.keys, best)
-
-
-@pytest.fixture
-def patient(monkeypatch):
-    """No core is left to the sweep."""
-    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(np.inf, np.inf, np.inf))
 
 
 @pytest.fixture
@@ -53,10 +50,9 @@ def by_cores(monkeypatch):
 
 @pytest.mark.parametrize("size", 2 ** np.arange(8, 17))
 def test_the_transform_is_well_within_its_error_bound(size):
-    table, (one, other, scratch) = fft.tables(size), vectors.aligned(3, 2 * size, np.float32)
+    table, (one, other, scratch) = fft.tables(size), (buffers := vectors.aligned(3, 2 * size, np.float32))
     x = np.random.default_rng(size).normal(size=(4, size)).astype(np.float32)
-    fft.spectrum(x[0], x[1], one, scratch, table)
-    fft.spectrum(x[2], x[3], other, scratch, table)
+    fft.spectra(x.ravel(), np.arange(4).reshape(2, 2) * size, size, buffers[:2], scratch, table)
     fft.transform(one, other, scratch, table)
     real = (table.exit[:, None] + np.arange(vectors.LANES)).ravel()
     a, b = x[::2].astype(float) + 1j * x[1::2]
@@ -65,13 +61,13 @@ def test_the_transform_is_well_within_its_error_bound(size):
     assert error < cores.transform_error(size) / 10 * np.linalg.norm(a) * np.linalg.norm(b)
 
 
-@pytest.mark.parametrize(("m", "height"), [(4, 2), (33, 5), (120, 40), (300, 70)])
+@pytest.mark.parametrize(("m", "height"), [(4, 2), (33, 5), (120, 40), (601, 300)])
 @pytest.mark.parametrize("name", HARD)
-def test_the_same_keys_as_the_sweep(name, m, height, patient):
+def test_the_same_keys_as_the_sweep(name, m, height):
     assert_same_by_cores(HARD[name], m, height)
 
 
-def test_best_correlations_that_are_negative(patient):
+def test_best_correlations_that_are_negative():
     series, m, exclusion = with_voids()["one arch"], 100, 500
     assert (correlations(series, m, exclusion).max(1)[:200] < -0.9).all()
     assert_same_by_cores(series, m, 20, exclusion)
@@ -91,18 +87,46 @@ def test_most_pairs_are_never_visited():
     block, rules = whole(series + np.random.default_rng(0).normal(size=len(series)), m), Rules(m, 250, 0.0)
     approximate_matches(Neighborhoods(block.samples, rules), block.keys)
     rows, columns = sides(block, block, rules)
-    found = cores.search_by_cores(rows, columns, m, rules.exclusion, 60)
+    found = cores.search_by_cores(rows, columns, m, rules.exclusion, 60, Limits())
     assert found.pairs > 0.98 * len(block.keys) ** 2 / 2
-    assert found.followed < 0.03 * found.pairs
+    assert found.followed < 0.01 * found.pairs
     np.testing.assert_array_equal(rows.keys, compute_tile(block, block, rules)[0])
+
+
+def test_parts_spare_most_of_what_passes_as_a_core(monkeypatch):
+    block, rules = whole(walk(30_000), 1000), Rules(1000, 250, 0.0)
+    best = block._replace(keys=compute_tile(block, block, rules)[0] + 1)
+
+    def followed():
+        return cores.search_by_cores(*sides(best, best, rules), 1000, 250, 256, PATIENT).followed
+
+    in_parts = followed()
+    monkeypatch.setattr(cores, "_MOST_PARTS", 1)
+    assert 0 < in_parts < followed() / 8
+
+
+@numba.njit
+def widened(values, count, width, wider):
+    vectors.widen_minima(values, count, width, wider)
+
+
+@pytest.mark.parametrize(("width", "wider"), [(1, 1), (1, 7), (3, 48), (5, 100)])
+def test_widened_minima(width, wider):
+    def minima(length):
+        return np.lib.stride_tricks.sliding_window_view(values, length).min(1)
+
+    values = np.random.default_rng(wider).normal(size=100).astype(np.float32)
+    found = np.pad(minima(width), (0, width + vectors.LANES), constant_values=-np.inf)
+    widened(found, len(values), width, wider)
+    np.testing.assert_array_equal(found[: len(values) - wider + 1], minima(wider))
 
 
 @pytest.mark.parametrize("limits", [(0.0, 1e9, np.inf), (np.inf, 1.0, np.inf), (np.inf, 1e9, 0.0)])
 def test_what_costs_too_much_is_left_to_the_sweep(limits, monkeypatch):
     series = np.r_[walk(3000), np.random.default_rng(1).normal(size=5000), walk(3000, 2)]
     block, rules = whole(series, 90), Rules(90, 20, 0.0)
-    monkeypatch.setattr(cores, "_LIMITS", cores.Limits(*limits))
-    found = cores.search_by_cores(*sides(block, block, rules), 90, 20, 30)
+    monkeypatch.setattr(kernel, "_LIMITS", Limits(*limits))
+    found = cores.search_by_cores(*sides(block, block, rules), 90, 20, 30, Limits(*limits))
     assert found.rows_done.mean() * found.columns_done.mean() < 1
     np.testing.assert_array_equal(compute_tile(block, block, rules, 30)[0], compute_tile(block, block, rules)[0])
 
@@ -116,17 +140,17 @@ def test_a_glitch_costs_only_the_stretch_that_holds_it():
     best = compute_tile(rows, columns, rules)
     rows, columns = rows._replace(keys=best[0] + 1), columns._replace(keys=best[1] + 1)
     down, across = sides(rows, columns, rules)
-    found = cores.search_by_cores(down, across, m, 100, height)
+    found = cores.search_by_cores(down, across, m, 100, height, Limits())
     assert found.rows_done.mean() > 0.9 and 0.8 < found.columns_done.mean() < 1
     done = np.flatnonzero(found.rows_done & found.columns_done[neighbors(best[0]) - 12_000])
     np.testing.assert_array_equal(down.keys[done], best[0][done])
 
 
 @pytest.mark.parametrize("name", ["walk", "steps", "near repeats", "sine"])
-def test_following_errs_by_less_than_its_bound(name, monkeypatch, patient):
+def test_following_errs_by_less_than_its_bound(name, monkeypatch):
     """With no margin but a tenth of that bound, each pair that ties the best still reaches the replay."""
     bound = cores.follow_error
-    monkeypatch.setattr(cores, "follow_error", lambda height: bound(height) / 10 - cores.transform_error(1024))
+    monkeypatch.setattr(cores, "follow_error", lambda height: bound(height) / 10 - cores.transform_error(2048))
     assert_same_by_cores(HARD[name], 300, 150)
 
 

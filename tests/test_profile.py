@@ -76,8 +76,7 @@ def test_workers_refine_and_measure_a_series_of_many_blocks(approximate, workers
 def test_exact_on_narrow_vectors(python):
     script = """
 import daskmds as dm, hard_series, oracles, test_cores
-from daskmds.profile import cores, vectors
-cores._LIMITS = cores.Limits(1e99, 1e99, 1e99)
+from daskmds.profile import vectors
 for series in hard_series.hard_series().values():
     for m in 6, 33:
         oracles.assert_exact(dm.matrix_profile(series, m), series, m)

@@ -182,12 +182,24 @@ def transform(one: Reals, other: Reals, out: Reals, table: Tables) -> None:
 
 
 @inner
-def spectrum(real: Reals, imaginary: Reals, out: Reals, scratch: Reals, table: Tables) -> None:
-    """Transform numbers in their natural order into the order in which `transform` takes them."""
-    for k in range(len(table.entry)):
-        v.store(out, table.entry[k], v.load(real, k * LANES))
-        v.store(out, table.entry[k] + LANES, v.load(imaginary, k * LANES))
-    transform(out, table.ones, scratch, table)
-    for k in range(len(table.entry)):
-        v.store(out, table.entry[k], v.load(scratch, table.exit[k]))
-        v.store(out, table.entry[k] + LANES, v.load(scratch, table.exit[k] + LANES))
+def spectra(samples: Reals, starts: NDArray[np.int64], length: int, out: Reals, scratch: Reals, table: Tables) -> None:
+    """Transform `length` samples, and then zeros, into the order in which `transform` takes them.
+
+    Each row of `starts` has the start of the real parts, and perhaps that of the imaginary ones.
+    """
+    size = len(table.entry) * LANES
+    for row in range(len(starts)):
+        spectrum = out[row]
+        for i in range(len(scratch)):
+            scratch[i] = 0.0
+        for part in range(starts.shape[1]):
+            given, padded = samples[starts[row, part] :], scratch[part * size :]
+            for i in range(length):
+                padded[i] = given[i]
+        for k in range(len(table.entry)):
+            v.store(spectrum, table.entry[k], v.load(scratch, k * LANES))
+            v.store(spectrum, table.entry[k] + LANES, v.load(scratch, size + k * LANES))
+        transform(spectrum, table.ones, scratch, table)
+        for k in range(len(table.entry)):
+            v.store(spectrum, table.entry[k], v.load(scratch, table.exit[k]))
+            v.store(spectrum, table.entry[k] + LANES, v.load(scratch, table.exit[k] + LANES))

@@ -144,7 +144,8 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         approximate_matches(job.scaled, search.keys, method=method)
     elif search.todo.any():
         method = choose_method(job)
-    pairs, left = search.pairs(), search.left()
+    effort = search.effort()
+    left = float(effort[search.todo].sum())
     save = resume.saver(values, job.rules, search, has_series=job.resumed)
     if writer:
         announce(writer, "profile")
@@ -152,13 +153,13 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
             save(writer)
 
     def merged(i: int, j: int) -> None:
-        advance(pairs[i, j])
-        checkpoints.add(pairs[i, j])
+        advance(effort[i, j])
+        checkpoints.add(effort[i, j])
 
     if approximate:
         return
     with (
         progress_bar("profile", left, progress) as advance,
-        Checkpoints(writer, left, save, pairs.sum() - left) as checkpoints,
+        Checkpoints(writer, left, save, effort.sum() - left) as checkpoints,
     ):
         run_tiles(job.scaled.samples, job.scaled.rules, search, method.tile, merged)

@@ -11,11 +11,13 @@ from daskmds.profile.layout import runs_of
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH, SEED_PENALTY, Keys
 from daskmds.profile.replay import Block, Side, set_min_correlations, side_of
 from daskmds.profile.vectors import SPAN
+from daskmds.profile.visits import Limits
 from daskmds.profile.windows import OK, Mask
 
 SWEEP = 0  # as a core's height
 _BANDS = SPAN, 4 * SPAN, 16 * SPAN  # ties that lie farther apart are too few to matter
 _LEAST_BANDED = 2**12  # windows; fewer have too few ties to matter
+_LIMITS = Limits()
 _FEW = 1 / 32  # of the windows
 
 
@@ -45,7 +47,7 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
     if min(down.min_correlation.min(), across.min_correlation.min()) < np.inf:
         offsets = range(nearest, MOST_SAMPLES)
         if height != SWEEP:
-            found = search_by_cores(down, across, m, nearest - 1, height)
+            found = search_by_cores(down, across, m, nearest - 1, height, _LIMITS)
             _visit_all(down, valid_rows & found.rows_done, across, valid_columns & ~found.columns_done, m, offsets)
             valid_rows = valid_rows & ~found.rows_done
         # A pair matters only if one of its windows can still improve.

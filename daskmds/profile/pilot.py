@@ -11,6 +11,7 @@ from daskmds.profile.devices import tile_on_gpu
 from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
 from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block, Side
+from daskmds.profile.visits import GIVE_UP, Limits
 from daskmds.profile.windows import Floats
 
 _LEAST_HEIGHT = 4
@@ -22,8 +23,9 @@ _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
 _SHARE = 0.01  # of the pairs, and of the transforms' cost, that a trial may take
 _MOST_SPENT = 0.015  # of the search's cost: after that no further height is tried
 _FEWEST_PIECES, _MOST_PIECES = 10, 64
+_CORES_A_PIECE = 16
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
-_LIMITS = cores.Limits(visit=1.0)  # to know that a visit is too dear is enough
+_LIMITS = Limits(visit=1.0)  # to know that a visit is too dear is enough
 _LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
 
 
@@ -69,7 +71,9 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     if len(heights) <= _FIRST:
         return SWEEPING
     width = block_length(len(search.keys), m, _HOPED_COST)
-    tiles = [sides(*piece, rules) for piece in _affordable_pieces(samples, m, search, width, heights[_FIRST])]
+    tiles = tasks.on_driver(
+        lambda piece: sides(*piece, rules), _affordable_pieces(samples, m, search, width, heights[_FIRST])
+    )
     best = _try(tiles, rules, width, heights[_FIRST])
     (low, high), spent = _BALANCED, best.spent
     for height in heights[_FIRST + 1 :] if best.balance > high else heights[_FIRST - 1 :: -1]:
@@ -80,24 +84,24 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
             break
         best, spent = min(best, trial, key=lambda each: each.cost), spent + trial.spent
     # The sweep passes over invalid columns, which a transform cannot.
-    if best.cost * _LEAST_GAIN > cores.GIVE_UP * valid_share or best.given_up > _MOST_GIVEN_UP:
+    if best.cost * _LEAST_GAIN > GIVE_UP * valid_share or best.given_up > _MOST_GIVEN_UP:
         return SWEEPING
     return by_cores(best.height, min(best.cost, 1.0))
 
 
 def _try(tiles: list[tuple[Side, Side]], rules: Rules, width: int, height: int) -> _Trial:
-    found = tasks.on_driver(
-        lambda tile: cores.search_by_cores(*tile, rules.window, rules.exclusion, height, _LIMITS), tiles
-    )
-    pairs, costs = np.array([(each.pairs, each.cost) for each in found]).T
-    shares, each = pairs / max(pairs.sum(), 1), (costs / pairs.clip(1)).clip(max=cores.GIVE_UP)
+    def search(tile: tuple[Side, Side]) -> cores.Outcome:
+        return cores.search_by_cores(*tile, rules.window, rules.exclusion, height, _LIMITS)
+
+    pairs, costs = np.array([(each.pairs, each.cost) for each in tasks.on_driver(search, tiles)]).T
+    shares, each = pairs / max(pairs.sum(), 1), (costs / pairs.clip(1)).clip(max=GIVE_UP)
     transforms, following = cores.transform_cost(width, rules.window, height), shares @ each
-    given_up, spent = shares @ (each == cores.GIVE_UP), costs.sum() + transforms * pairs.sum()
+    given_up, spent = shares @ (each == GIVE_UP), costs.sum() + transforms * pairs.sum()
     return _Trial(height, transforms + following, following / transforms, given_up, spent)
 
 
 def _affordable_pieces(samples: Floats, m: int, search: Search, width: int, height: int) -> list[tuple[Block, Block]]:
-    rows, columns = cores.BATCH * height, cores.Cut.of(width, m, height).size
+    rows, columns = _CORES_A_PIECE * height, cores.Cut.of(width, m, height).size
     affordable = _SHARE * search.left() * cores.transform_cost(width, m, height)
     count = np.clip(affordable // (_PER_PIECE + _PER_SAMPLE * (rows + columns)), _FEWEST_PIECES, _MOST_PIECES)
     side = int(np.sqrt(_SHARE * search.left() / count))

@@ -32,10 +32,14 @@ class Search:
             for i in np.flatnonzero(self.todo.diagonal(offset)).tolist():
                 yield i, i + offset
 
+    def effort(self) -> Floats:
+        """By tile. One on the diagonal has half the pairs, but takes about as long: its thresholds are still low."""
+        sizes = np.diff(self.edges).astype(float)
+        return np.triu(np.outer(sizes, sizes))
+
     def pairs(self) -> Floats:
         """Pairs of windows in each tile."""
-        sizes = np.diff(self.edges).astype(float)
-        return np.triu(np.outer(sizes, sizes)) - np.diag(sizes**2 / 2)
+        return self.effort() * (1 - np.eye(len(self.todo)) / 2)
 
     def left(self) -> float:
         return float(self.pairs()[self.todo].sum())

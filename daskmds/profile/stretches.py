@@ -8,8 +8,9 @@ constant. A *part* is fewer windows, whose core is longer; from one part to the 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from daskmds.jit import callee, reduction
+from daskmds.jit import callee, inner, pasted, reduction
 from daskmds.profile.bound import (
     MOST_SCALE,
     NOT_A_READING,
@@ -127,9 +128,15 @@ def _slide(x: Floats, length: int, count: int, levels: Reals, centred_squares: F
         squares += entering[i] * entering[i] - x[i] * x[i]
 
 
-@callee
-def fill(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
-    """Make stretch k of the cores from `core` on."""
+@inner
+def fill(stretches: Stretches, side: Side, first_cores: NDArray[np.int64], scratch: Scratch) -> None:
+    """Make all of the stretches that does not depend on the best matches."""
+    for k in range(len(first_cores)):
+        _fill(stretches, k, side, first_cores[k], scratch)
+
+
+@pasted
+def _fill(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
     m, height, at = stretches.m, stretches.height, k * stretches.room
     first, windows = core - height + 1, stretches.cores + height - 1
     x = scratch.samples[: windows + m]  # one more than they hold, for the last step

@@ -18,7 +18,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, inlined, inner
+from daskmds.jit import callee, inlined, inner, pasted
 from daskmds.profile import vectors as v
 from daskmds.profile.layout import Layout, Scaled, lay_out, set_thresholds, slide_minimum, stride_for
 from daskmds.profile.replay import Side, Sums, replay
@@ -124,7 +124,7 @@ def _search(
     return True
 
 
-@callee
+@pasted
 def _sweep(
     rows: Layout,
     down: Run,
