@@ -15,8 +15,8 @@ from daskmds.profile.visits import GIVE_UP, Limits
 from daskmds.profile.windows import Floats
 
 _LEAST_HEIGHT = 4
-_DIVISORS = 2.1, 3.2, 5, 8, 13, 21, 34, 55  # of the window: the heights to choose from
-_FIRST = 2  # of those
+_TALLEST, _FIRST, _NEXT = 2.05, 4.9, 1.56  # the window over these two heights; and one height over the next
+_NEGLIGIBLE = 0.003  # a cost of the transforms, beside that of preparing a tile: taller cores gain nothing
 _BALANCED = 0.4, 2.0  # between these the next height is hardly cheaper, once the tiles have raised the thresholds
 _MOST_GIVEN_UP = 0.15  # of the pairs; the sweep is slow on scraps
 _HOPED_COST = 0.05  # which sizes the tiles until the cost is known
@@ -67,16 +67,19 @@ def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, colum
 
 def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) -> Method:
     m = rules.window
-    heights = [int(m / divisor) for divisor in _DIVISORS if m / divisor >= _LEAST_HEIGHT]
-    if len(heights) <= _FIRST:
-        return SWEEPING
     width = block_length(len(search.keys), m, _HOPED_COST)
-    tiles = tasks.on_driver(
-        lambda piece: sides(*piece, rules), _affordable_pieces(samples, m, search, width, heights[_FIRST])
+    heights = (
+        (m / _TALLEST / _NEXT ** np.arange(np.log(m / _TALLEST / _LEAST_HEIGHT) / np.log(_NEXT))).astype(int).tolist()
     )
-    best = _try(tiles, rules, width, heights[_FIRST])
+    heights = [height for height in heights if cores.transform_cost(width, m, height) > _NEGLIGIBLE]
+    taller, shorter = ([h for h in heights if (h > m / _FIRST) == is_taller] for is_taller in (True, False))
+    if not shorter:
+        return SWEEPING
+    first = shorter.pop(0)
+    tiles = tasks.on_driver(lambda piece: sides(*piece, rules), _affordable_pieces(samples, m, search, width, first))
+    best = _try(tiles, rules, width, first)
     (low, high), spent = _BALANCED, best.spent
-    for height in heights[_FIRST + 1 :] if best.balance > high else heights[_FIRST - 1 :: -1]:
+    for height in shorter if best.balance > high else reversed(taller):
         if low <= best.balance <= high or spent > _MOST_SPENT * best.cost * search.left():
             break
         trial = _try(tiles, rules, width, height)

@@ -12,7 +12,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import inner, pasted
+from daskmds.jit import inlined, inner, pasted
 from daskmds.profile import fft
 from daskmds.profile import vectors as v
 from daskmds.profile.registers import STRIDE, margins, of_windows, passing, passing_parts
@@ -26,6 +26,7 @@ from daskmds.profile.windows import Floats
 _PER_HIT, _PER_PART = 500.0, 170.0
 _PER_FOLLOW, _PER_SAMPLE, _PER_FOLLOWED = 800.0, 12.0, 42.0
 _PER_REPLAYED, _PER_DIRECT_TERM = 50.0, 3.0
+_SPREAD = 16
 GIVE_UP = 2.0  # times the sweep's cost
 _MOST_EXCESS = 2.0  # counted for one visit, so that one bad core does not give up a stretch, nor the reverse
 
@@ -118,6 +119,7 @@ def _visit(work: Work, visit: _Visit, start: int, stop: int, most: float) -> tup
         hits[count] = register
         count += np.uint64(v.at_least(rho, v.minimum(min_rho, v.load(b.of_cores.min_rho, c))) != 0)
     cost, raised = 0.0, 0
+    _spread(hits, np.int64(count))
     for hit in range(count):
         column, cov = hits[hit] * LANES, v.load(z, exits[hits[hit]])
         if not passing(a.of_cores, i, b.of_cores, j + column, v.add(cov, error)):
@@ -134,6 +136,18 @@ def _visit(work: Work, visit: _Visit, start: int, stop: int, most: float) -> tup
         if cost > most:
             break
     return cost, raised
+
+
+@inlined
+def _spread(hits: NDArray[np.uint32], count: int) -> None:
+    """Bring a few from all over to the front, and a few of those to their front.
+
+    That raises the thresholds early, where neighbours would each beat the last by a little.
+    """
+    while count > _SPREAD:
+        count //= _SPREAD
+        for k in range(count):
+            hits[k], hits[(k + 1) * _SPREAD - 1] = hits[(k + 1) * _SPREAD - 1], hits[k]
 
 
 @pasted
