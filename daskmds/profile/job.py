@@ -123,12 +123,12 @@ def choose_method(job: Job) -> pilot.Method:
     if job.device == devices.CUDA:
         search.cut(valid, plan.block_length_for_gpus(len(valid), rules.window, tasks.process_count()))
         return pilot.ON_GPU
-    method = pilot.SWEEPING
-    if search.left() > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
+    method, valid_share = pilot.SWEEPING, float(valid.mean())
+    if search.left() * valid_share**2 > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
-        method = pilot.choose(job.scaled.samples, rules, search, float(valid.mean()))
+        method = pilot.choose(job.scaled.samples, rules, search, valid_share)
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 

@@ -60,7 +60,9 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
 def _open_span(side: Side) -> Mask:
     """The windows from the first to the last that can improve. Single ones would each take a run of their own."""
     is_open = side.min_correlation < np.inf
-    return np.logical_or.accumulate(is_open) & np.logical_or.accumulate(is_open[::-1])[::-1]
+    if is_open.any():
+        is_open[is_open.argmax() : len(is_open) - is_open[::-1].argmax()] = True
+    return is_open
 
 
 def _visit_all(rows: Side, wanted_rows: Mask, columns: Side, wanted_columns: Mask, m: int, offsets: range) -> None:

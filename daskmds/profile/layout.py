@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from daskmds.jit import callee, inner
 from daskmds.profile.replay import Side
-from daskmds.profile.vectors import SPAN, Reals
+from daskmds.profile.vectors import LANES, SPAN, Reals, widen_minima
 from daskmds.profile.windows import Mask
 
 _LONGEST_STRIDE = 64
@@ -123,8 +123,9 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
         set_thresholds(layout, at, start, stop)
         for k in range(stride):  # a stride is tested with the bound at its last step
             scaled.error[at + stop - start + k] = np.sqrt(squared_error)
-    slide_minimum(scaled.norm, scaled.min_norm, 0, len(scaled.norm) - stride, stride)
-    slide_minimum(scaled.threshold, scaled.min_threshold, 0, len(scaled.threshold) - stride, stride)
+    first, stop = np.int64(0), len(scaled.norm) - stride - LANES
+    slide_minimum(scaled.norm, scaled.min_norm, first, stop, stride)
+    slide_minimum(scaled.threshold, scaled.min_threshold, first, stop, stride)
 
 
 @callee
@@ -147,14 +148,8 @@ def _threshold_of(min_correlation: float, norm: float, rounding: float) -> float
 
 @callee
 def slide_minimum(values: Reals, low: Reals, start: int, stop: int, stride: int) -> None:
-    """Set low[i] to min(values[i : i + stride]) for i from start to stop."""
-    for edge in range(start, stop, stride):
-        least = values[edge + stride - 1]
-        for i in range(edge + stride - 1, edge - 1, -1):
-            least = min(least, values[i])
-            if i < stop:
-                low[i] = least
-        least = values[edge + stride - 1]
-        for i in range(edge + 1, min(edge + stride, stop)):
-            least = min(least, values[i + stride - 1])
-            low[i] = min(low[i], least)
+    """Set low[i] to min(values[i : i + stride]) for i from start to stop. Padding must follow."""
+    values, low = values[start : stop + stride - 1], low[start:]
+    for i in range(len(values)):
+        low[i] = values[i]
+    widen_minima(low, len(values), np.int64(1), stride)

@@ -167,7 +167,7 @@ def _fill(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch)
     _slide(x, stretches.part_height, blocks, stretches.block_level[at + 1 :], scratch.squares)
     for i in range(blocks):
         block_norm[i] = np.sqrt(np.float32(scratch.squares[i] + error))
-    width = 1
+    width = np.int64(1)
     for bounds, wider, levels in (
         (stretches.of_parts, stretches.part_height, stretches.part_level),
         (stretches.of_cores, height, stretches.of_cores.scale),  # no test needs their levels
@@ -200,11 +200,11 @@ def set_bounds(stretches: Stretches, k: int, min_correlation: Floats, core: int,
     """Bring stretch k up to date with the side's best matches."""
     at, windows = k * stretches.room, stretches.cores + stretches.height - 1
     threshold, inverse, least, most = stretches.threshold[at:], stretches.inverse[at:], scratch.least, scratch.most
-    set_thresholds(threshold, min_correlation, core - stretches.height + 1, 0, windows)
+    set_thresholds(threshold, min_correlation, core - stretches.height + 1, np.int64(0), windows)
     for i in range(windows):
         least[i] = threshold[i] if inverse[i] > 0 else np.inf
         most[i] = unexplained_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
-    width = 1
+    width = np.int64(1)
     for bounds, wider in (stretches.of_parts, stretches.part_height), (stretches.of_cores, stretches.height):
         min_threshold, min_rho, scale = bounds.min_threshold[at:], bounds.min_rho[at:], bounds.scale[at:]
         widen_minima(least, windows, width, wider)

@@ -110,18 +110,16 @@ def _search(
                     elif false_hits > _MOST_FALSE_HITS:
                         fine = _FINE_STRIPS
                 if stale * 2 > height + width or (stale and visit == visits - 1):
-                    slide_minimum(
-                        rows.scaled.threshold, rows.scaled.min_threshold, down[2] - stride, down[2] + height, stride
-                    )
-                    slide_minimum(
-                        columns.scaled.threshold,
-                        columns.scaled.min_threshold,
-                        across[2] - stride,
-                        across[2] + width,
-                        stride,
-                    )
+                    _refresh(rows.scaled, down, stride)
+                    _refresh(columns.scaled, across, stride)
                     stale = 0
     return True
+
+
+@inlined
+def _refresh(scaled: Scaled, run: Run, stride: int) -> None:
+    start, stop, at = run
+    slide_minimum(scaled.threshold, scaled.min_threshold, at - stride, at + stop - start, stride)
 
 
 @pasted
