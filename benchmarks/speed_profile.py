@@ -3,6 +3,7 @@
 import tempfile
 import time
 
+import dask
 import inputs
 import numpy as np
 import pyscamp
@@ -120,6 +121,18 @@ print(time.perf_counter() - began)
     return pairs(N, m) / float(printed)
 
 
+def _threads_and_workers(series):
+    def on(scheduler, call):
+        with dask.config.set(scheduler=scheduler):
+            return timed(call)[0]
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(n_workers=2, threads_per_worker=1, **local) as client:
+        on(client, warm_up)
+        runs = [[on(each, lambda: dm.matrix_profile(series, WINDOW)) for each in ("threads", client)] for _ in range(7)]
+    return np.median(runs, axis=0)
+
+
 def long():
     warm_up()
     table = Table(
@@ -136,10 +149,7 @@ def long():
     stumpy.scrump(rng.normal(size=2000), 20, percentage=0.1).update()
     rate = scamp_rate()
     for name, series in ("simulated fridge", inputs.long_fridge(LONG)), ("random walk", rng.normal(size=LONG).cumsum()):
-        seconds, profile = timed(lambda series=series: dm.matrix_profile(series, WINDOW), 3)
-        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
-            warm_up()
-            on_workers = timed(lambda series=series: dm.matrix_profile(series, WINDOW), 3)[0]
+        profile, (seconds, on_workers) = dm.matrix_profile(series, WINDOW), _threads_and_workers(series)
         selecting = timed(lambda profile=profile: dm.embed(dm.select_salient(profile)))[0]
         quick, rough = timed(lambda series=series: dm.matrix_profile(series, WINDOW, approximate=True))
         scrump, began = stumpy.scrump(series, WINDOW, percentage=1e-4), time.perf_counter()
@@ -149,11 +159,16 @@ def long():
         errors = (f"{np.median(found[: len(best)] / best) - 1:.1%}" for found in (rough["distance"].values, scrump.P_))
         ratio, faster = pairs(LONG, WINDOW) / seconds / rate, f"{quick:.2f} s, {seconds / quick:.0f} times as fast"
         table.row(
-            name, f"{seconds:.1f} s", f"{ratio:.0f}", f"{on_workers:.1f} s", f"{selecting:.1f} s", faster, *errors
+            name,
+            f"{seconds:.1f} s",
+            f"{ratio:.0f}",
+            f"{on_workers:.1f} s, {seconds / on_workers:.0%} of that rate",
+            f"{selecting:.1f} s",
+            faster,
+            *errors,
         )
-    notes = [
-        f"The best of three runs. pyscamp's rate, {rate / 1e9:.2f} × 10⁹ pairs a second, is taken on 200,000 samples."
-    ]
+    notes = ["Medians of seven runs, on threads and workers in turn."]
+    notes.append(f"pyscamp's rate, {rate / 1e9:.2f} × 10⁹ pairs a second, is taken on 200,000 samples.")
     notes.append("Errors are the median excess of a distance, at equal time.")
     longer = dm.matrix_profile(inputs.long_fridge(10 * LONG), WINDOW, approximate=True)
     seconds = timed(lambda: dm.embed(dm.select_salient(longer)))[0]

@@ -8,17 +8,18 @@ import numba
 from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
+_KERNELS: list[Any] = []
 
 
 class _Uncollected(event.Listener):
-    """Pause the garbage collector while a kernel compiles, of which it would take a seventh."""
+    """Pause the garbage collector while one of our kernels compiles, of which it would take a seventh."""
 
     def __init__(self) -> None:
         self._paused_by: list[Any] = []  # numba compiles on one thread at a time
 
     def on_start(self, compiling: Any) -> None:
         dispatcher = compiling.data["dispatcher"]
-        if gc.isenabled() and dispatcher.py_func.__module__.startswith("daskmds."):
+        if gc.isenabled() and dispatcher in _KERNELS:
             gc.disable()
             self._paused_by.append(dispatcher)
 
@@ -35,6 +36,7 @@ def _compile(function: F, **options: Any) -> F:
     # Serial and nogil: Dask supplies the threads, and parallel=True under them aborts or hangs.
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(**options)(function)
+    _KERNELS.append(compiled)
     if options.get("no_cpython_wrapper"):  # its callers' cache holds it
         return cast(F, compiled)
     try:

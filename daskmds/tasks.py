@@ -62,26 +62,30 @@ def compute(*values: Any) -> Any:
     return dask.compute(*values, scheduler=_scheduler())
 
 
+def is_remote(brief: bool = False) -> bool:
+    """Whether tasks go to a cluster. `brief` work is not worth sending."""
+    return not brief and active_client() is not None
+
+
 def persist(calls: list[Delayed], brief: bool = False) -> list[Delayed]:
     """Run these once, however many tasks need them. A cluster holds the results, and keeps how to make them again."""
-    client = active_client()
-    if client and not brief:
+    if is_remote(brief):
         from daskmds import cluster
 
-        return cluster.persist(client, calls)
+        return cluster.persist(active_client(), calls)
     return [_literal(result) for result in gather(calls, brief)]
 
 
 def share(values: list[Any], brief: bool = False) -> list[Delayed]:
-    """For tasks that need them. A cluster is sent them once, as they are now; threads get the objects themselves."""
+    """For tasks that need them. A cluster is sent them once, in the background, so they must not change."""
     literals = [_literal(value) for value in values]
-    return persist(literals) if active_client() and not brief else literals
+    return persist(literals) if is_remote(brief) else literals
 
 
 def run(tasks: Iterable[tuple[Label, Delayed]], done: Callable[[Label, Any], None], brief: bool = False) -> None:
-    """Call `done(label, result)` on this thread as each task ends. `brief` work is not worth sending to a cluster."""
+    """Call `done(label, result)` on this thread as each task ends."""
     client, pending = active_client(), iter(tasks)
-    if client and not brief:
+    if is_remote(brief):
         from daskmds import cluster
 
         with closing(cluster.as_completed(client, pending)) as results:

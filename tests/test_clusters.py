@@ -22,8 +22,10 @@ import yaml
 from distributed import Client, LocalCluster
 
 import daskmds as dm
-from daskmds import tasks
+from daskmds import simulate, tasks
 from daskmds.cli import clusters
+from daskmds.profile import job
+from daskmds.salient import distance_profiles
 from daskmds.store import checkpoints
 
 ROOT = Path(__file__).parents[1]
@@ -68,6 +70,28 @@ def test_workers_that_come_late_die_and_are_all_gone_for_a_while(tmp_path, tilin
         xr.testing.assert_equal(dm.matrix_profile(TIES, 40, tmp_path), expected)
     assert len(pids) == 3
     assert len(merged) == 15 * 16 // 2
+
+
+def test_a_cluster_gets_a_few_snapshots_of_each_blocks_matches(workers, tiling, monkeypatch):
+    tiling(200)
+    sent, searches, share, run_tiles = [], [], tasks.share, job.run_tiles
+    monkeypatch.setattr(tasks, "share", lambda values, brief: sent.extend(values) or share(values, brief))
+    monkeypatch.setattr(job, "run_tiles", lambda *args: searches.append(args[2]) or run_tiles(*args))
+    dm.matrix_profile(TIES, 40)
+    [search], snapshots = searches, [each for each in sent if each.dtype == np.int64]
+    blocks = len(search.todo)
+    assert blocks < len(snapshots) <= blocks * (1 + blocks.bit_length()) < blocks**2 / 2
+    assert not any(np.shares_memory(each, search.keys) for each in snapshots)
+
+
+def test_workers_select_the_same_families(workers, monkeypatch):
+    monkeypatch.setattr(distance_profiles, "_SEGMENT", 0)
+    series = simulate.fridge_year(8).values.copy()
+    series[5000:5100] = np.nan
+    found = dm.salient_map(series, 60, noise_floor=5)
+    assert found.sizes["pattern"]
+    with dask.config.set(scheduler="synchronous"):
+        xr.testing.assert_identical(found, dm.salient_map(series, 60, noise_floor=5))
 
 
 def test_another_version_is_named_before_any_work(workers):

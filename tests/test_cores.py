@@ -67,6 +67,12 @@ def test_the_same_keys_as_the_sweep(name, m, height):
     assert_same_by_cores(HARD[name], m, height)
 
 
+@pytest.mark.parametrize("name", ["walk", "steps", "spikes of all sizes"])
+def test_the_most_parts(name):
+    height = max(range(2, 2000), key=lambda height: height // cores._part_height(height))
+    assert_same_by_cores(with_voids(4 * height + 2000)[name], 2 * height, height)
+
+
 def test_best_correlations_that_are_negative():
     series, m, exclusion = with_voids()["one arch"], 100, 500
     assert (correlations(series, m, exclusion).max(1)[:200] < -0.9).all()
@@ -152,6 +158,9 @@ def test_following_errs_by_less_than_its_bound(name, monkeypatch):
     bound = cores.follow_error
     monkeypatch.setattr(cores, "follow_error", lambda height: bound(height) / 10 - cores.transform_error(2048))
     assert_same_by_cores(HARD[name], 300, 150)
+    monkeypatch.setattr(cores, "follow_error", lambda height: -0.01)
+    with pytest.raises(AssertionError):
+        assert_same_by_cores(HARD[name], 300, 150)
 
 
 @pytest.mark.parametrize(("name", "uses_cores"), [("walk", True), ("noise", False)])

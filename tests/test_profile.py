@@ -1,6 +1,9 @@
+import gc
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 from oracles import assert_exact, z_normalised
 
 import daskmds as dm
+from daskmds import jit
 from daskmds.profile import job, neighborhoods, products, sweep
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.matches import neighbors
@@ -81,6 +85,7 @@ for series in hard_series.hard_series().values():
     for m in 6, 33:
         oracles.assert_exact(dm.matrix_profile(series, m), series, m)
     test_cores.assert_same_by_cores(series, 120, 21)
+    test_cores.assert_same_by_cores(series, 301, 150)
 print(vectors.LANES)
 """
     assert python("-c", script, NUMBA_CPU_NAME="generic").strip() == "8"
@@ -93,6 +98,22 @@ def test_a_bad_sample_affects_only_its_windows(bad):
     apart = ~holds & ~holds[clean["neighbor"]] & ~holds[spoilt["neighbor"]]
     assert apart.sum() > 500
     xr.testing.assert_allclose(clean["distance"][apart], spoilt["distance"][apart], rtol=1e-12)
+
+
+def test_only_our_kernels_compile_without_the_garbage_collector():
+    collecting, made = [], {}
+
+    @numba.extending.intrinsic
+    def note(_, value):
+        collecting.append(gc.isenabled())
+        return numba.void(value), lambda *_: None
+
+    exec("def foreign(): note(1.0)", {"note": note}, made)  # without a module, as numba makes a jitclass
+    numba.njit(made["foreign"])()
+    assert set(collecting) == {True}
+    collecting.clear()
+    jit.callee(lambda value: note(value)).compile((numba.intp,))
+    assert False in collecting and gc.isenabled()
 
 
 def test_the_largest_numbers():

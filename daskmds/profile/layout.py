@@ -123,9 +123,9 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
         set_thresholds(layout, at, start, stop)
         for k in range(stride):  # a stride is tested with the bound at its last step
             scaled.error[at + stop - start + k] = np.sqrt(squared_error)
-    first, stop = np.int64(0), len(scaled.norm) - stride - LANES
-    slide_minimum(scaled.norm, scaled.min_norm, first, stop, stride)
-    slide_minimum(scaled.threshold, scaled.min_threshold, first, stop, stride)
+    stop = len(scaled.norm) - stride - LANES
+    slide_minimum(scaled.norm, scaled.min_norm, 0, stop, stride)
+    slide_minimum(scaled.threshold, scaled.min_threshold, 0, stop, stride)
 
 
 @callee
@@ -152,4 +152,4 @@ def slide_minimum(values: Reals, low: Reals, start: int, stop: int, stride: int)
     values, low = values[start : stop + stride - 1], low[start:]
     for i in range(len(values)):
         low[i] = values[i]
-    widen_minima(low, len(values), np.int64(1), stride)
+    widen_minima(low, len(values), 1, stride)

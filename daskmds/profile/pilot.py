@@ -26,7 +26,7 @@ _FEWEST_PIECES, _MOST_PIECES = 10, 64
 _CORES_A_PIECE = 16
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
 _LIMITS = Limits(visit=1.0)  # to know that a visit is too dear is enough
-_LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
+_MOST_COST = 1.6  # data that the bound suits has changing norms, so its sweep takes the fine test and costs about 2
 
 
 class Method(NamedTuple):
@@ -76,7 +76,8 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     if not shorter:
         return SWEEPING
     first = shorter.pop(0)
-    tiles = tasks.on_driver(lambda piece: sides(*piece, rules), _affordable_pieces(samples, m, search, width, first))
+    sampled = _affordable_pieces(samples, m, search, width, first)
+    tiles = tasks.on_driver(lambda piece: sides(piece[0], piece[1], rules), sampled)
     best = _try(tiles, rules, width, first)
     (low, high), spent = _BALANCED, best.spent
     for height in shorter if best.balance > high else reversed(taller):
@@ -87,7 +88,7 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
             break
         best, spent = min(best, trial, key=lambda each: each.cost), spent + trial.spent
     # The sweep passes over invalid columns, which a transform cannot.
-    if best.cost * _LEAST_GAIN > GIVE_UP * valid_share or best.given_up > _MOST_GIVEN_UP:
+    if best.cost > _MOST_COST * valid_share or best.given_up > _MOST_GIVEN_UP:
         return SWEEPING
     return by_cores(best.height, min(best.cost, 1.0))
 

@@ -42,6 +42,7 @@ def passing_parts(a: Stretches, i: int, b: Stretches, j: int, products: Any) -> 
         parts |= flag * (passing(a.of_parts, i + start, b.of_parts, j + start, cov) != 0)
         if start + h == a.height:
             return parts
+        # The leaving block's bound is the very term that was added, so the sum stays an upper bound.
         leaving, entering = start + h, start + a.m + 1
         products = v.subtract(products, _most_products(a, i + leaving, b, j + leaving))
         products = v.add(products, _most_products(a, i + entering, b, j + entering))

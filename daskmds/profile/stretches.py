@@ -72,10 +72,11 @@ class Scratch(NamedTuple):
     squares: Floats
     least: Reals
     most: Reals  # negated
+    levels: Reals
 
     @classmethod
     def of(cls, room: int) -> "Scratch":
-        return cls(*np.zeros((2, room)), *aligned(2, room, np.float32))
+        return cls(*np.zeros((2, room)), *aligned(3, room, np.float32))
 
 
 @reduction
@@ -132,45 +133,64 @@ def _slide(x: Floats, length: int, count: int, levels: Reals, centred_squares: F
 def fill(stretches: Stretches, side: Side, first_cores: NDArray[np.int64], scratch: Scratch) -> None:
     """Make all of the stretches that does not depend on the best matches."""
     for k in range(len(first_cores)):
-        _fill(stretches, k, side, first_cores[k], scratch)
+        at, first = k * stretches.room, first_cores[k] - stretches.height + 1
+        x = scratch.samples[: stretches.cores + stretches.height - 1 + stretches.m]  # and one more, for the last step
+        unit = _set_samples(stretches, at, side, first, x)
+        _set_steps(stretches, at, x)
+        _set_norms(stretches, at, side, first, unit, scratch)
+        _set_blocks_and_angles(stretches, at, x, scratch)
 
 
 @pasted
-def _fill(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
-    m, height, at = stretches.m, stretches.height, k * stretches.room
-    first, windows = core - height + 1, stretches.cores + height - 1
-    x = scratch.samples[: windows + m]  # one more than they hold, for the last step
+def _set_samples(stretches: Stretches, at: int, side: Side, first: int, x: Floats) -> float:
+    """Also leave them in x. Return the norm that they had."""
     given, own = side.windows.samples[max(first, 0) : first + len(x) - 1], x[max(-first, 0) :]
     for i in range(len(x)):
         x[i] = np.nan
     for i in range(len(given)):
         own[i] = given[i]
     for _ in range(2):  # the first mean is rounded like the samples, the second like their spread
-        _centre(x, height - 1, stretches.cores + m - 1)
+        _centre(x, stretches.height - 1, stretches.cores + stretches.m - 1)
     unit, samples = _normalise(x), stretches.samples[at:]
     for i in range(len(x)):
         samples[i] = x[i]
-    # df and dg at i lead to the next window.
+    return unit
+
+
+@pasted
+def _set_steps(stretches: Stretches, at: int, x: Floats) -> None:
+    """df and dg at i lead to the next window."""
+    m = stretches.m
     level, df, dg, entering = stretches.level[at:], stretches.df[at:], stretches.dg[at:], x[m:]
     mean, share, root = _moments(x[:m])[0] / m, 1 / m, np.sqrt(m)
-    for i in range(windows):
+    for i in range(len(entering)):
         following = mean + (entering[i] - x[i]) * share
         level[i], df[i], dg[i] = mean * root, (entering[i] - x[i]) / 2, (entering[i] - following) + (x[i] - mean)
         mean = following
+
+
+@pasted
+def _set_norms(stretches: Stretches, at: int, side: Side, first: int, unit: float, scratch: Scratch) -> None:
+    """Also leave the windows' squares in the scratch, as their own least and most."""
     inverse, least, most = stretches.inverse[at:], scratch.least, scratch.most
-    for i in range(windows):
+    for i in range(stretches.cores + stretches.height - 1):
         ratio = side.inverse[np.uint64(first + i)] * unit if 0 <= first + i < len(side.keys) else 0.0
         squares = 1 / (ratio * ratio)
         inverse[i] = min(ratio, MOST_SCALE) if ratio > 0 else np.nan
         least[i], most[i] = squares, -squares if ratio > 0 else np.inf
+
+
+@pasted
+def _set_blocks_and_angles(stretches: Stretches, at: int, x: Floats, scratch: Scratch) -> None:
+    m, windows, least, most = stretches.m, len(x) - stretches.m, scratch.least, scratch.most
     error, blocks, block_norm = len(x) * SQUARES_ERROR, len(x) - stretches.part_height, stretches.block_norm[at + 1 :]
     _slide(x, stretches.part_height, blocks, stretches.block_level[at + 1 :], scratch.squares)
     for i in range(blocks):
         block_norm[i] = np.sqrt(np.float32(scratch.squares[i] + error))
-    width = np.int64(1)
+    width = 1
     for bounds, wider, levels in (
-        (stretches.of_parts, stretches.part_height, stretches.part_level),
-        (stretches.of_cores, height, stretches.of_cores.scale),  # no test needs their levels
+        (stretches.of_parts, stretches.part_height, stretches.part_level[at:]),
+        (stretches.of_cores, stretches.height, scratch.levels),
     ):
         count, scale, max_cos, max_sin = (
             windows - wider + 1,
@@ -180,7 +200,7 @@ def _fill(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch)
         )
         widen_minima(least, windows, width, wider)
         widen_minima(most, windows, width, wider)
-        _slide(x[wider - 1 :], m - wider + 1, count, levels[at:], scratch.squares)
+        _slide(x[wider - 1 :], m - wider + 1, count, levels, scratch.squares)
         for c in range(count):
             scale[c], max_cos[c], max_sin[c] = angles_of(scratch.squares[c], error, least[c], -most[c])
         width = wider
@@ -200,11 +220,11 @@ def set_bounds(stretches: Stretches, k: int, min_correlation: Floats, core: int,
     """Bring stretch k up to date with the side's best matches."""
     at, windows = k * stretches.room, stretches.cores + stretches.height - 1
     threshold, inverse, least, most = stretches.threshold[at:], stretches.inverse[at:], scratch.least, scratch.most
-    set_thresholds(threshold, min_correlation, core - stretches.height + 1, np.int64(0), windows)
+    set_thresholds(threshold, min_correlation, core - stretches.height + 1, 0, windows)
     for i in range(windows):
         least[i] = threshold[i] if inverse[i] > 0 else np.inf
         most[i] = unexplained_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
-    width = np.int64(1)
+    width = 1
     for bounds, wider in (stretches.of_parts, stretches.part_height), (stretches.of_cores, stretches.height):
         min_threshold, min_rho, scale = bounds.min_threshold[at:], bounds.min_rho[at:], bounds.scale[at:]
         widen_minima(least, windows, width, wider)

@@ -54,16 +54,17 @@ def run_tiles(
     if not search.todo.any():
         return
     edges = search.edges.tolist()
-    samples = tasks.share(list(overlapping_blocks(values, search.edges, rules.window).dask.values()), brief)
-    # Views again: on threads, a tile starts from whatever has been merged by then.
-    own_keys = [search.keys[start:stop] for start, stop in pairwise(edges)]
+    blocks = overlapping_blocks(values, search.edges, rules.window)
+    samples = tasks.share([blocks.dask[key] for key in blocks.__dask_keys__()], brief)
     shared_keys: dict[int, Delayed] = {}
-    tiles_ended = [0] * len(own_keys)
+    tiles_ended = [0] * len(samples)
 
     def tile(i: int, j: int) -> tuple[tuple[int, int], Delayed]:
         sides = sorted({i, j})
         for k in set(sides) - shared_keys.keys():
-            [shared_keys[k]] = tasks.share([own_keys[k]], brief)
+            # Threads get a view, and start from whatever has been merged by then. A merge would tear one being sent.
+            keys = search.keys[edges[k] : edges[k + 1]]
+            [shared_keys[k]] = tasks.share([keys.copy() if tasks.is_remote(brief) else keys], brief)
         needs = [each for k in sides for each in (samples[k], shared_keys[k])]
         return (i, j), tasks.task(_tile, rules, compute, [edges[k] for k in sides], needs=needs)
 

@@ -111,15 +111,15 @@ def _visit(work: Work, visit: _Visit, start: int, stop: int, most: float) -> tup
     a, b, z, exits, hits = work.down, work.across, work.z[visit.k % 2 * LANES :], work.table.exit, work.hits
     i, j = visit.k * a.room, visit.stretch * b.room
     scale, min_rho = v.broadcast(a.of_cores.scale, i), v.broadcast(a.of_cores.min_rho, i)
-    error, count = v.filled(scale, work.transform_error), np.uint64(0)
+    error, count = v.filled(scale, work.transform_error), 0
     scaled_error = v.multiply(error, scale)
     for register in range(start, stop):  # without a branch, which would often be mispredicted
         c, cov = j + register * LANES, v.load(z, exits[np.uint64(register)])
         rho = v.multiply(v.fma(cov, scale, scaled_error), v.load(b.of_cores.scale, c))
-        hits[count] = register
-        count += np.uint64(v.at_least(rho, v.minimum(min_rho, v.load(b.of_cores.min_rho, c))) != 0)
+        hits[np.uint64(count)] = register
+        count += v.at_least(rho, v.minimum(min_rho, v.load(b.of_cores.min_rho, c))) != 0
     cost, raised = 0.0, 0
-    _spread(hits, np.int64(count))
+    _spread(hits, count)
     for hit in range(count):
         column, cov = hits[hit] * LANES, v.load(z, exits[hits[hit]])
         if not passing(a.of_cores, i, b.of_cores, j + column, v.add(cov, error)):

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from daskmds import tasks
-from daskmds.profile.windows import OK, Floats, Windows
+from daskmds.profile.windows import OK, Floats, Windows, describe
 from daskmds.salient.description_length import Singles, residual_floor, savings
 from daskmds.salient.normal_scores import SAMPLE_SIZE, SCORES, quantiles_of, ranks, sampled, smoothed
 from daskmds.salient.picks import Starts
@@ -68,6 +68,12 @@ class Segment(NamedTuple):
         return np.where(self.floor[starts - self.first] < _ROUGHNESS_FLOOR, bits, 0)
 
 
+def _rebuilt(first: int, samples: Floats, status: Any, floor: Singles, roughness: Singles) -> Segment:
+    """A worker finds the windows' means and norms itself, which halves what the scheduler holds."""
+    windows = describe(samples, len(samples) - len(status) + 1, first=first)
+    return Segment(first, windows._replace(status=status), floor, roughness)
+
+
 def _matches(
     shape: Floats, mean_roughness: Floats, largest_step: float, segment: Segment
 ) -> tuple[Starts, Floats, Floats]:
@@ -102,7 +108,14 @@ class Matcher:
         self.whole = Segment(0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length))
         segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
         self._is_brief = len(segments) == 1
-        self._segments = tasks.share(segments, self._is_brief)
+        if tasks.is_remote(self._is_brief):
+            calls = [
+                tasks.task(_rebuilt, s.first, s.windows.samples, s.windows.status, s.floor, s.roughness)
+                for s in segments
+            ]
+            self._segments = tasks.persist(calls)
+        else:
+            self._segments = tasks.share(segments, self._is_brief)
 
     def segment(self, start: int, stop: int) -> Segment:
         samples, own = slice(start, stop + self.m - 1), slice(start, stop)
