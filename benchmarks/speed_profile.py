@@ -62,13 +62,14 @@ def exact():
     table = Table("Input", "m", "daskmds", "pyscamp", "Ratio", "Our error", "Its error")
     ratios = {}
     for name, series, m in inputs.cases(N):
-        ours, profile = timed(lambda series=series, m=m: dm.matrix_profile(series, m))
+        runs = [timed(lambda series=series, m=m: dm.matrix_profile(series, m)) for _ in range(3)]
+        ours, profile = np.mean([seconds for seconds, _ in runs]), runs[0][1]
         theirs, neighbor = timed(lambda series=series, m=m: scamp(series, m))
         errors = (f"{error:.0e}" for error in shortfalls(series, m, profile["neighbor"].values, neighbor).max(1))
         table.row(name, f"{m:,}", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", *errors)
         ratios[name, m] = theirs / ours
     mean = np.exp(np.mean([np.log(ratio) for (name, _), ratio in ratios.items() if "dishwasher" not in name]))
-    note = f"Geometric mean, without the mostly flat dishwasher: **{mean:.1f}**."
+    note = f"Geometric mean, without the mostly flat dishwasher: **{mean:.1f}**. Our times are means of three runs."
     table.publish("performance.md", "exact", note, machine("pyscamp"))
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -63,3 +64,11 @@ def test_a_dry_run_writes_nothing(cli):
     assert facts["pairs"] == pytest.approx(28_561**2 / 2)
     assert facts["tiles"] > 1 and facts["seconds"] > 0
     assert not Path("s").exists()
+
+
+def test_a_dry_run_estimates_the_approximate_search(cli):
+    np.save("a.npy", np.random.default_rng(0).normal(size=8000).cumsum())
+    words = "profile", "a.npy", "--window", 400, "--dry-run", "--json"
+    exact, rough = (json.loads(cli(*words, *more).stdout) for more in ([], ["--approximate"]))
+    assert rough["pairs"] == pytest.approx(exact["pairs"] / 8**2, rel=0.01)
+    assert rough["window"] == 400

@@ -50,7 +50,8 @@ def _of_series(
     with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
         series = from_files(writer or existing(store), _files(input, store), checked(reading), **flags)[0]
         if dry_run:
-            found = summaries.of_estimate(estimate(series, **_split(estimate, rest)[0]))
+            facts = estimate(series, **_split(estimate, rest)[0], with_map=analysis is dm.salient_map)
+            found = summaries.of_estimate(facts)
         else:
             found = summary(analysis(series, store=writer, **rest))
         return summaries.with_input(series.history, found)

@@ -67,7 +67,7 @@ series = _together(
     flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
     option("--device", type=click.Choice(["cpu", "cuda"]), help="Where the pairs are searched. [default: cpu]"),
     flag("--allow-gaps", "Go on even if gaps void most windows."),
-    flag("--dry-run", "Print the tiles, the memory and the time that the profile would take, and write nothing."),
+    flag("--dry-run", "Print the tiles, the memory and the time that the command would take, and write nothing."),
 )
 
 selection = _together(

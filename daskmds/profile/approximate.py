@@ -1,6 +1,7 @@
 """The approximate profile: the exact profile of a coarser series, refined at full resolution."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,29 +21,44 @@ from daskmds.profile.neighborhoods import Neighborhoods, Region, Starts
 from daskmds.profile.pilot import SWEEPING, Method
 from daskmds.profile.plan import Search, block_length
 from daskmds.profile.tiles import Improvements, merge, run_tiles
-from daskmds.profile.windows import OK, Windows, covariance, describe, step_terms
+from daskmds.profile.windows import OK, Floats, Windows, covariance, describe, step_terms
 
 _COARSE_WINDOW = 64  # samples, about, to which a long window is averaged down
 _BRIEF = 2**17  # samples: a coarse search that is over too soon to share out
 _NORM_RATIO = 4  # a running sum is followed only while the norms stay within this factor
 
 
-def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0, method: Method = SWEEPING) -> None:
-    """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
-    rules, x, is_ok = neighborhoods.rules, neighborhoods.samples, neighborhoods.status == OK
-    m = rules.window
+class Coarse(NamedTuple):
+    """The series averaged down, and its search."""
+
+    factor: int
+    samples: Floats
+    rules: Rules
+    search: Search
+    first: int  # of the windows that are to be matched
+
+
+def coarsened(neighborhoods: Neighborhoods, first: int = 0, method: Method = SWEEPING) -> Coarse:
+    x, (m, exclusion, _) = neighborhoods.samples, neighborhoods.rules
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
     with np.errstate(invalid="ignore", over="ignore"):
-        coarse = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
-    coarse_rules = Rules(m // factor, -(-rules.exclusion // factor), 0.0)
-    is_valid = describe(coarse, coarse_rules.window).status == OK
+        samples = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
+    rules = Rules(m // factor, -(-exclusion // factor), 0.0)
+    is_valid = describe(samples, rules.window).status == OK
     edges = np.unique([0, min(first // factor, len(is_valid) - 1), len(is_valid)])
     search = Search(np.full(len(is_valid), NO_MATCH), edges, np.tile(edges[1:] == edges[-1], (len(edges) - 1, 1)))
-    search.cut(is_valid, block_length(len(is_valid), coarse_rules.window, method.cost))
+    search.cut(is_valid, block_length(len(is_valid), rules.window, method.cost))
+    return Coarse(factor, samples, rules, search, int(edges[-2]))
+
+
+def approximate_matches(neighborhoods: Neighborhoods, keys: Keys, first: int = 0, method: Method = SWEEPING) -> None:
+    """Improve `keys` from `first` on by true matches, graded a little worse so that an exact search still decides."""
+    rules, is_ok = neighborhoods.rules, neighborhoods.status == OK
+    factor, coarse, coarse_rules, search, first = coarsened(neighborhoods, first, method)
     is_brief = len(coarse) < _BRIEF  # so it stays on the driver, which may have no GPU
     run_tiles(coarse, coarse_rules, search, (SWEEPING if is_brief else method).tile, lambda i, j: None, is_brief)
     others = (neighbors(search.keys) * factor).clip(max=len(keys) - 1)
-    others[: edges[-2]] = -1
+    others[:first] = -1
     neighborhoods.run(partial(_refined, rules, factor, True), others, lambda _, found: merge(keys, found), factor)
     # Windows that the coarse series could not match take the nearest in time.
     if len(left := np.flatnonzero((keys == NO_MATCH) & is_ok)):

@@ -1,4 +1,4 @@
-"""What a profile would take, from its plan and a few small tiles timed here, or on a GPU."""
+"""What a job would take, from its plan and a few small tiles timed here, or on a GPU."""
 
 import time
 from typing import Any
@@ -9,13 +9,17 @@ from daskmds import tasks
 from daskmds.durations import Length
 from daskmds.history.series import Series
 from daskmds.profile import devices, pilot
-from daskmds.profile.job import Job, choose_method, prepare
+from daskmds.profile.approximate import coarsened
+from daskmds.profile.job import choose_method, plain_method, prepare
 from daskmds.profile.kernel import Rules, TileFunction
+from daskmds.profile.plan import Search
 from daskmds.profile.replay import Block
+from daskmds.profile.windows import Floats
 
 # Bytes, measured by benchmarks/scale.py.
 _LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 110, 240
-_SECONDS_PER_SAMPLE = 3e-7  # before the first tile and after the last
+# Seconds, by the same benchmark: starting up, and for each sample, all but the tiles of a profile; and its map.
+_START_UP, _PROFILE_PER_SAMPLE, _MAP_PER_SAMPLE = 2.0, 6e-7, 7e-7
 _PIECES, _PIECE_COST = 6, 1e9  # in pairs swept
 
 
@@ -32,10 +36,11 @@ def _rate(compute: TileFunction, rules: Rules, pieces: list[tuple[Block, Block]]
     return pairs / seconds
 
 
-def _seconds(job: Job, method: pilot.Method) -> float:
+def _seconds(samples: Floats, rules: Rules, search: Search, method: pilot.Method) -> float:
     """Of the tiles."""
-    rules, samples, search = job.scaled.rules, job.scaled.samples, job.search
-    if job.device == devices.CUDA:  # a whole tile, where there is a GPU
+    if not search.todo.any():
+        return 0.0
+    if method == pilot.ON_GPU:  # a whole tile, where there is a GPU
         whole = pilot.pieces(samples, rules.window, search, 1, len(samples), len(samples))
         rate, processors = tasks.gather([tasks.task(_rate, method.tile, rules, whole)])[0], tasks.process_count()
     else:
@@ -53,21 +58,28 @@ def estimate(
     revise: bool = False,
     allow_gaps: bool = False,
     device: str = "cpu",
+    approximate: bool = False,
+    *,
+    with_map: bool = False,
 ) -> dict[str, Any]:
     job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps, device)
-    method = choose_method(job)
-    todo, sizes, m = job.search.todo, np.diff(job.search.edges), job.rules.window
-    pairs, threads, seconds = job.search.left(), tasks.thread_count(), 0.0
-    if todo.any():
-        seconds = _seconds(job, method) + _SECONDS_PER_SAMPLE * series.array.size
+    samples, rules, search, size = job.scaled.samples, job.scaled.rules, job.search, series.array.size
+    if approximate and search.todo.any():
+        method = plain_method(job)
+        _, samples, rules, search, _ = coarsened(job.scaled, method=method)
+    else:
+        method = choose_method(job)
+    seconds = (
+        _START_UP + _seconds(samples, rules, search, method) + (_PROFILE_PER_SAMPLE + with_map * _MAP_PER_SAMPLE) * size
+    )
     return {
-        "samples": series.array.size,
-        "window": m,
-        "tiles": int(todo.sum()),
-        "pairs": float(pairs),
-        "driver_bytes": _LIBRARIES + _PER_SAMPLE * series.array.size,
-        "thread_bytes": _PER_TILE_SAMPLE * int(sizes.max() + m),
-        "threads": threads,
+        "samples": size,
+        "window": job.rules.window,
+        "tiles": int(search.todo.sum()),
+        "pairs": search.left(),
+        "driver_bytes": _LIBRARIES + _PER_SAMPLE * size,
+        "thread_bytes": _PER_TILE_SAMPLE * int(np.diff(search.edges).max() + rules.window),
+        "threads": tasks.thread_count(),
         "gpus": tasks.process_count() if device == devices.CUDA else 0,
         "seconds": float(seconds),
     }

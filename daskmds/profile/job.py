@@ -117,6 +117,10 @@ def prepare(
     return Job(series, rules, scaled, search, resumed, device)
 
 
+def plain_method(job: Job) -> pilot.Method:
+    return pilot.ON_GPU if job.device == devices.CUDA else pilot.SWEEPING
+
+
 def choose_method(job: Job) -> pilot.Method:
     """Seed a long search, choose how its tiles are searched, and size them for that."""
     search, rules, valid = job.search, job.scaled.rules, job.scaled.status == OK
@@ -136,7 +140,7 @@ def choose_method(job: Job) -> pilot.Method:
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
     """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
     search, values = job.search, job.series.array.values
-    method = pilot.ON_GPU if job.device == devices.CUDA else pilot.SWEEPING
+    method = plain_method(job)
     if writer and job.series.history.revised and "salient" in attributes(writer):
         withdraw(writer, "salient", remove=True)
     job.series.history.commit(writer)

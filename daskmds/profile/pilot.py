@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmds import tasks
-from daskmds.profile import cores
+from daskmds.profile import cores, sweep
 from daskmds.profile.devices import tile_on_gpu
 from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
 from daskmds.profile.plan import Search, block_length
@@ -26,7 +26,7 @@ _FEWEST_PIECES, _MOST_PIECES = 10, 64
 _CORES_A_PIECE = 16
 _PER_SAMPLE, _PER_PIECE = 1500.0, 3e6  # the cost of a piece, in pairs swept
 _LIMITS = Limits(visit=1.0)  # to know that a visit is too dear is enough
-_MOST_COST = 1.6  # data that the bound suits has changing norms, so its sweep takes the fine test and costs about 2
+_LEAST_GAIN = 1.25  # over the sweep, whose cost is surer
 
 
 class Method(NamedTuple):
@@ -88,7 +88,7 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
             break
         best, spent = min(best, trial, key=lambda each: each.cost), spent + trial.spent
     # The sweep passes over invalid columns, which a transform cannot.
-    if best.cost > _MOST_COST * valid_share or best.given_up > _MOST_GIVEN_UP:
+    if best.cost * _LEAST_GAIN > sweep.pair_cost(m) * valid_share or best.given_up > _MOST_GIVEN_UP:
         return SWEEPING
     return by_cores(best.height, min(best.cost, 1.0))
 

@@ -29,6 +29,7 @@ Runs = NDArray[np.int64]
 
 # When this share of registers passes the coarse test but not the next, the next strips take the fine one.
 _MOST_FALSE_HITS, _FINE_STRIPS = 0.2, 15
+_FINE_WINDOW = 8  # in strides: up to this length, most strips take it
 _USUAL_WASTE = 0.03  # the share of the pairs swept that may be replayed for nothing
 _WASTE_BUDGET, _LEAST_BUDGET = 1e-3, 1e6  # the share and the pairs beyond that, after which float32 is given up
 _RUN_COST = SPAN // 2  # in windows, beside its lead-in
@@ -44,11 +45,16 @@ class _Lanes(NamedTuple):
     sums: Sums
 
 
+def pair_cost(m: int) -> float:
+    """On data other than noise. The fine test doubles it, and is needed where norms change much within a stride."""
+    return 1 + min(1, _FINE_WINDOW * stride_for(m) / m)
+
+
 def cost(row_runs: Runs, column_runs: Runs, m: int) -> float:
-    """For short windows, whose pairs take the fine test; with the steps that only pad the runs and lead into them."""
+    """With the steps that only pad the runs and lead into them."""
     height, width = (float(np.ptp(runs, axis=1).sum()) for runs in (row_runs, column_runs))
     padding = _RUN_COST + m
-    return 2 * height * width + padding * (
+    return pair_cost(m) * height * width + padding * (
         height * len(column_runs) + (width + padding * len(column_runs)) * len(row_runs)
     )
 
