@@ -17,7 +17,7 @@ from daskmds.profile.replay import Block
 from daskmds.profile.windows import Floats
 
 # Bytes, measured by benchmarks/scale.py.
-_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 110, 240
+_LIBRARIES, _PER_SAMPLE, _PER_TILE_SAMPLE = 300_000_000, 110, 340
 # Seconds, by the same benchmark: starting up, and for each sample, all but the tiles of a profile; and its map.
 _START_UP, _PROFILE_PER_SAMPLE, _MAP_PER_SAMPLE = 2.0, 6e-7, 7e-7
 _PIECES, _PIECE_COST = 6, 1e9  # in pairs swept

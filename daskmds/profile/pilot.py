@@ -68,11 +68,7 @@ def pieces(samples: Floats, m: int, search: Search, count: int, rows: int, colum
 def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) -> Method:
     m = rules.window
     width = block_length(len(search.keys), m, _HOPED_COST)
-    heights = (
-        (m / _TALLEST / _NEXT ** np.arange(np.log(m / _TALLEST / _LEAST_HEIGHT) / np.log(_NEXT))).astype(int).tolist()
-    )
-    heights = [height for height in heights if cores.transform_cost(width, m, height) > _NEGLIGIBLE]
-    taller, shorter = ([h for h in heights if (h > m / _FIRST) == is_taller] for is_taller in (True, False))
+    taller, shorter = _heights(m, width)
     if not shorter:
         return SWEEPING
     first = shorter.pop(0)
@@ -91,6 +87,17 @@ def choose(samples: Floats, rules: Rules, search: Search, valid_share: float) ->
     if best.cost * _LEAST_GAIN > sweep.pair_cost(m) * valid_share or best.given_up > _MOST_GIVEN_UP:
         return SWEEPING
     return by_cores(best.height, min(best.cost, 1.0))
+
+
+def _heights(m: int, width: int) -> tuple[list[int], list[int]]:
+    """Those worth trying, above the first to try and from it on. Both lists descend."""
+    heights, height = [], m / _TALLEST
+    while height >= _LEAST_HEIGHT:
+        if cores.transform_cost(width, m, int(height)) > _NEGLIGIBLE:
+            heights.append(int(height))
+        height /= _NEXT
+    taller = sum(each > m / _FIRST for each in heights)
+    return heights[:taller], heights[taller:]
 
 
 def _try(tiles: list[tuple[Side, Side]], rules: Rules, width: int, height: int) -> _Trial:

@@ -135,7 +135,7 @@ class Matcher:
         cells = np.union1d(around // length, np.linspace(0, self.count - 1, _SAMPLED_SEGMENTS).astype(int) // length)
         groups = np.split(cells, np.flatnonzero(np.diff(cells) > 1) + 1)
         parts = [self.segment(int(run[0]) * length, min(int(run[-1] + 1) * length, self.count)) for run in groups]
-        found = tasks.on_driver(lambda part: part.peaks(shape, self.largest_step), parts)
+        found = [part.peaks(shape, self.largest_step) for part in parts]
         starts, correlations = map(np.concatenate, zip(*found, strict=True))
         return starts, correlations
 
