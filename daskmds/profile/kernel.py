@@ -40,10 +40,8 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
     down, across = sides(rows, columns, rules)
     m, nearest = rules.window, rules.exclusion + 1
     valid_rows, valid_columns = down.windows.status == OK, across.windows.status == OK
-    if down is across:
-        valid_columns = valid_rows
-        if len(down.keys) >= _LEAST_BANDED:
-            nearest = _settle_ties(down, valid_rows, m, nearest)
+    if down is across and len(down.keys) >= _LEAST_BANDED:
+        nearest = _settle_ties(down, valid_rows, m, nearest)
     if min(down.min_correlation.min(), across.min_correlation.min()) < np.inf:
         offsets = range(nearest, MOST_SAMPLES)
         if height != SWEEP:
@@ -69,10 +67,12 @@ def _visit_all(rows: Side, wanted_rows: Mask, columns: Side, wanted_columns: Mas
     """Every pair of these windows at these offsets, by the cheaper kernel."""
     if not (pairs := float(wanted_rows.sum()) * float(wanted_columns.sum())):
         return
-    row_runs, is_square = runs_of(rows, wanted_rows, m), rows is columns and np.array_equal(wanted_rows, wanted_columns)
-    column_runs = row_runs if is_square else runs_of(columns, wanted_columns, m)
+    if rows is columns and np.array_equal(wanted_rows, wanted_columns):
+        wanted_columns = wanted_rows  # so that each kernel lays them out once
+    row_runs = runs_of(rows, wanted_rows, m)
+    column_runs = row_runs if wanted_rows is wanted_columns else runs_of(columns, wanted_columns, m)
     if m <= products.LONGEST_WINDOW and pairs * products.cost(m) < sweep.cost(row_runs, column_runs, m):
-        products.multiply(rows, wanted_rows, columns, wanted_rows if is_square else wanted_columns, m, offsets)
+        products.multiply(rows, wanted_rows, columns, wanted_columns, m, offsets)
     else:
         sweep.sweep(rows, row_runs, columns, column_runs, m, offsets)
 
