@@ -127,12 +127,12 @@ def choose_method(job: Job) -> pilot.Method:
     if job.device == devices.CUDA:
         search.cut(valid, plan.block_length_for_gpus(len(valid), rules.window, tasks.process_count()))
         return pilot.ON_GPU
-    method, valid_share = pilot.SWEEPING, float(valid.mean())
-    if search.left() * valid_share**2 > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
+    method, most_pairs = pilot.SWEEPING, min(search.left(), float(valid.sum()) ** 2 / 2)
+    if most_pairs > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := valid & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
-        method = pilot.choose(job.scaled.samples, rules, search, valid_share)
+        method = pilot.choose(job.scaled.samples, rules, search, float(valid.mean()))
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 
