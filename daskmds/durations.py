@@ -15,6 +15,8 @@ Length = int | Duration
 SECOND = 10**9
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+MONTH = 2_629_746 * SECOND  # the mean one. Its multiples stand for calendar months
+_MONTHS = {"MS|ME|(?i:months?)": 1, "QS|QE?|(?i:quarters?)": 3, "YS|YE?|(?i:years?)": 12}
 _UNITS = {"D": DAY, "h": HOUR, "min": 60 * SECOND, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -34,8 +36,11 @@ def nanoseconds(name: str, value: object, zero: bool = False) -> int:
         return 0
     text = value
     if isinstance(value, str):
-        # pandas takes "1M" for a minute; people mean a month, which has no fixed length.
-        text = "" if re.search(r"\d\s*M\b|^[\d.\s]*$", value) else value.strip().lower()
+        for unit, months in _MONTHS.items():
+            if found := re.fullmatch(rf"\s*([1-9]\d?)?\s*(?:{unit})\s*", value):
+                return int(found[1] or 1) * months * MONTH
+        # "5M" may be minutes or months.
+        text = "" if re.search(r"\d\s*MS?\b|^[\d.\s]*$", value) else value.strip().lower()
         text = re.sub(r"(?<![a-z])(w|weeks?)\b", "W", re.sub(r"(?<![a-z])d\b", "D", text))
         text = "1" + text if text[:1].isalpha() else text
     try:
@@ -44,12 +49,16 @@ def nanoseconds(name: str, value: object, zero: bool = False) -> int:
     except (ValueError, TypeError, OverflowError):
         length = -1
     if length < (0 if zero else 1):
-        raise InputError(f"{name}={value!r} is not a positive duration. Write it like '30s', '5min', '8h' or '7D'.")
+        raise InputError(
+            f"{name}={value!r} is not a positive duration. Write it like '30s', '5min', '8h', '7D' or '1MS'."
+        )
     return length
 
 
 def spell(length: int) -> str:
     """Write a duration exactly, as `nanoseconds` reads it."""
+    if length and not length % MONTH:
+        return f"{length // MONTH}MS"
     return next(f"{length // size}{unit}" for unit, size in _UNITS.items() if length % size == 0) if length else "0s"
 
 

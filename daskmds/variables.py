@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 _OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
@@ -27,6 +28,11 @@ def variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Var
     if values.dtype.kind in "UOT":
         values = values.astype(object)  # Zarr has no fixed-length strings
     return xr.Variable(dims, values, {"long_name": long_name} | ({} if values.dtype.kind in "MO" else {"units": units}))
+
+
+def hashable(values: Any) -> Any:
+    """An array whose bytes are its content, which those of words are not."""
+    return pd.util.hash_array(values).view(np.int64) if values.dtype == object else values
 
 
 def flags(dims: Any, values: Any, long_name: str, meanings: str) -> xr.Variable:

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 HAS_GPU = bool(shutil.which("nvidia-smi") and find_spec("cupy"))
 os.environ["NUMBA_ENABLE_CUDASIM"] = str(int(not HAS_GPU))  # before numba is imported
 
-pytest.register_assert_rewrite("nights", "oracles")
+pytest.register_assert_rewrite("files", "nights", "oracles")
 matplotlib.use("agg")
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
@@ -92,13 +92,17 @@ def tiling(monkeypatch):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
+    """An empty current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(folder):
     """Run a command in this process, in a temporary folder."""
     from click.testing import CliRunner
 
     from daskmds.cli import main
-
-    monkeypatch.chdir(tmp_path)
 
     def run(*words, status=0):
         result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
@@ -110,9 +114,8 @@ def cli(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def nights(tmp_path, monkeypatch):
+def nights(folder):
     """The folders that the helpers in nights.py use."""
-    monkeypatch.chdir(tmp_path)
     os.mkdir("in")
     os.mkdir("all")
 

@@ -741,7 +741,7 @@ def test_two_tills_need_ids_that_differ():
     once, other = monitor(**LONG)["rows"].sum(), shifted(shifted(sales(7), "-5D"), "3min")
     put("till.csv", other.assign(receipt=other["receipt"] - 5000))
     refused(monitor, "till.csv has the record ids of .*d002.csv", **LONG)
-    refused(monitor, "make their ids differ", **LONG, overlap="add")
+    refused(monitor, r"record=\['file', 'receipt'\]", **LONG, overlap="add")
     put("till.csv", other)
     assert monitor(**LONG)["rows"].sum() == once + other["receipt"].nunique()
 

@@ -1,7 +1,9 @@
 import gzip
 
+import numpy as np
 import pandas as pd
 import pytest
+from files import clock, write
 
 import daskmds as dm
 
@@ -102,3 +104,71 @@ def test_a_long_table_of_unknown_columns_asks_for_them(tmp_path):
 def test_public_data(shared, name, options, rows, items):
     tables = dm.burt_tables(dm.read_records(shared / "data/binary" / name, **options), 5000)
     assert (tables["rows"].sum(), tables.sizes["item"]) == (rows, items)
+
+
+def sales(*products, receipts=20):
+    lines = [(k, name) for k in range(1, receipts + 1) for name in products]
+    return pd.DataFrame(lines, columns=["receipt", "product"])
+
+
+def tables_of(paths, **options):
+    return dm.burt_tables(dm.read_records(paths, **options), 1000)
+
+
+@pytest.mark.parametrize("key", ["file", "store", "till"])
+def test_ids_that_restart_need_a_record_of_several_columns(key, folder):
+    each = [sales("tea", f"cake {k}").assign(**{key: k}) for k in range(3)]
+    if key == "store":
+        timed = pd.concat(each, ignore_index=True).assign(time=lambda lines: clock(21, "1min")[lines["receipt"]])
+        timed.to_parquet("in", partition_cols=[key])
+    elif key == "till":
+        write(pd.concat(each), "in/a.csv")
+    for k, lines in enumerate(each if key == "file" else ()):
+        write(lines.drop(columns=key), f"in/{k}.csv")
+    for use in lambda records: dm.burt_tables(records, 9), lambda records: dm.monitor(records, 9, 1), len:
+        with pytest.raises(dm.InputError, match=rf"record=\['{key}', 'receipt'\]"):
+            use(dm.read_records("in"))
+    assert tables_of("in", record=[key, "receipt"])["rows"].sum() == 60
+    assert dm.read_records("in", record=f"{key},receipt").compute()["record"].nunique() == 60
+    assert tables_of("in", overlap="repeat")["rows"].sum() == 20
+
+
+def test_records_may_go_on_in_the_next_file(folder):
+    lines = sales("tea", "jam", "bun", receipts=100)
+    for at in range(0, 300, 10):
+        write(lines[at : at + 10], f"in/{at}.csv")
+    assert (tables_of("in")["together"] == 100).all()
+
+
+@pytest.mark.parametrize("form", ["long", "baskets"])
+def test_an_item_is_one_in_any_letter_case(form, folder):
+    for k, (milk, bread) in enumerate([("Oat milk", "bread"), ("OAT\xa0MILK", "Bread")]):
+        baskets = [[milk, bread], [milk.lower(), "jam", milk], [bread]] * 10
+        lines = pd.DataFrame({"receipt": np.arange(30) + 30 * k, "product": baskets}).explode("product")
+        write(lines if form == "long" else "".join(",".join(own) + "\n" for own in baskets), f"in/{k}.csv")
+        result = dm.monitor(dm.read_records("in", form=form), 10, 1, store="s")
+    tables = tables_of("in", form=form)
+    assert set(tables["item"].values) == set(result["item"].values) == {"Oat milk", "bread", "jam"}
+    assert tables["together"].sel(item="Oat milk", other_item=["Oat milk", "bread"]).values.tolist() == [[40, 20]]
+
+
+def test_a_header_stays_above_abstentions(folder):
+    votes = ["abstain,abstain,abstain", "no,yes,abstain"] + ["yes,no,no", "no,yes,yes"] * 20
+    records = dm.read_records(write("Ann,Bob,Cy\n" + "\n".join(votes)), absent=["abstain"]).compute()
+    assert (len(records), records.sum().to_dict()) == (42, {"Ann": 20, "Bob": 21, "Cy": 20})
+
+
+def test_a_survey_is_not_baskets(folder):
+    answers = np.random.default_rng(0).choice(["agree", "neutral", "disagree", ""], (90, 3))
+    write(pd.DataFrame(answers, columns=["q1", "q2", "q3"]))
+    with pytest.raises(dm.InputError, match="present and absent"):
+        dm.read_records("a.csv")
+    records = dm.read_records("a.csv", present=["agree"], absent=["neutral", "disagree", ""]).compute()
+    assert records.sum().tolist() == (answers == "agree").sum(0).tolist()
+
+
+def test_frames_of_calendar_months():
+    records = pd.DataFrame({"pump": 1, "fan": 0}, clock(24 * 80, start="2024-02-10", tz="Europe/Berlin"))
+    tables = dm.burt_tables(records, "1MS")
+    assert tables["rows"].values.tolist() == records.resample("MS").size().tolist()
+    np.testing.assert_array_equal(tables["frame"], records.resample("MS").size().index.tz_convert(None))

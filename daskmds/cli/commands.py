@@ -34,13 +34,14 @@ def _do(job: str, as_json: bool = False, **given: Any) -> int:
     from daskmds.cli import clusters, jobs
 
     given = {name: value for name, value in given.items() if value is not None and value not in ((), {})}
-    if given.pop("no_time", False):
-        given["time"] = False
+    given |= {name: False for name in ("time", "header") if given.pop(f"no_{name}", False)}
     if job == "monitor":
         given["job"] = click.get_current_context().obj
     with clusters.joined(given.pop("scheduler", None), given.pop("worker_timeout", None)):
         summary = getattr(jobs, job)(**given)
     click.echo(json.dumps(summary.facts, indent=1, allow_nan=False) if as_json else "\n".join(summary.lines))
+    if "error" in summary.facts:
+        click.echo(f"Error: {summary.facts['error']}", err=True)
     return summary.status
 
 
@@ -49,6 +50,16 @@ def _do(job: str, as_json: bool = False, **given: Any) -> int:
 def demo(**given: Any) -> int:
     """Run the analyses on simulated data, and draw them."""
     return _do("demo", **given)
+
+
+@main.command()
+@options.inspection
+def inspect(**given: Any) -> int:
+    """Show how input is read, and the command to go on with.
+
+    INPUT is files, folders, globs or URLs. Nothing is written.
+    """
+    return _do("inspect", **given)
 
 
 @main.command()

@@ -11,6 +11,10 @@ from daskmds.cli import clusters
 from daskmds.errors import InputError, refuse_unknown
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _words(name: str, command: click.Command, table: dict[str, Any]) -> list[str]:
     """The table as a command line, so that both are checked by the same rules."""
     parameters = {parameter.opts[0].lstrip("-").replace("-", "_"): parameter for parameter in command.params}
@@ -20,16 +24,15 @@ def _words(name: str, command: click.Command, table: dict[str, Any]) -> list[str
     arguments: list[str] = []
     for key, value in table.items():
         parameter = parameters[key]
-        values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
-        values = values if isinstance(values, list) else [values]
+        values = [f"{k}={v}" for k in value for v in _listed(value[k])] if isinstance(value, dict) else _listed(value)
         if not isinstance(parameter, click.Option):
             arguments += map(str, values)
         elif parameter.is_flag:
             if not isinstance(value, bool):
                 raise InputError(f"{key} in [{name}] must be true or false, not {value!r}.")
             words += parameter.opts[:1] if value else parameter.secondary_opts[:1]
-        elif key == "time":
-            words.append("--no-time" if value is False else f"--time={','.join(map(str, values))}")
+        elif key in ("time", "header", "record"):
+            words.append(f"--no-{key}" if value is False else f"--{key}={','.join(map(str, values))}")
         elif len(values) == 1 or parameter.multiple:
             words += [f"{parameter.opts[0]}={one}" for one in values]
         else:

@@ -1,9 +1,9 @@
 """What each command does: wiring from options to the library's calls."""
 
-import inspect
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ _FLAGS = ("revise", "allow_jumps", "skip_broken")
 
 def _split(call: Callable[..., Any], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options that this call takes, and the others."""
-    own = {name: value for name, value in given.items() if name in inspect.signature(call).parameters}
+    own = {name: value for name, value in given.items() if name in signature(call).parameters}
     return own, {name: value for name, value in given.items() if name not in own}
 
 
@@ -57,6 +57,12 @@ def _of_series(
         return summaries.with_input(series.history, found)
 
 
+def inspect(**given: Any) -> Summary:
+    from daskmds.cli import inspection
+
+    return inspection.inspect(**given)
+
+
 def profile(**given: Any) -> Summary:
     return _of_series(dm.matrix_profile, summaries.of_profile, **given)
 
@@ -78,7 +84,7 @@ def monitor(
     reading, rest = _split(dm.read_records, given)
     allow_jumps |= not Framing.asked(given.get("frame"), given.get("by")).span
     writer = job.enter_context(writing(store))  # alarms count as delivered when the whole job has ended
-    files = RecordFiles(_files(input, store), checked(reading), {}, skip_broken)
+    files = RecordFiles(_files(input, store), checked(reading, of_records=True), {}, skip_broken)
     records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_jumps=allow_jumps)
     result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
     return summaries.with_input(records.history, summaries.of_stream(result, *news(writer, result), fail_on_change))

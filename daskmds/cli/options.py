@@ -23,21 +23,30 @@ def flag(name: str, help: str) -> Decorator:
     return option(name, is_flag=True, default=None, help=help)
 
 
-def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]]:
     if not all("=" in text for text in texts):
         raise click.BadParameter("write it as COLUMN=VALUE.")
-    return dict(text.split("=", 1) for text in texts)
+    pairs: dict[str, list[str]] = {}
+    for name, value in (text.split("=", 1) for text in texts):
+        pairs.setdefault(next((known for known in pairs if known.casefold() == name.casefold()), name), []).append(
+            value
+        )
+    return pairs
 
 
 as_json = option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+
+merging = _together(
+    option("--overlap", type=click.Choice(["repeat", "add"]), help="How rows count where that cannot be told."),
+    flag("--skip-broken", "Set aside a file that cannot be read, and name it on every run until it is mended."),
+    flag("--allow-jumps", "Take stamps that lie years from the others."),
+)
 
 job = _together(
     click.argument("input", nargs=-1),
     option("--store", metavar="PATH", help="Zarr store, local or a URL. Run again to resume or to append."),
     flag("--revise", "Let new versions of files change stored rows, and options differ from the store's."),
-    option("--overlap", type=click.Choice(["repeat", "add"]), help="How rows count where that cannot be told."),
-    flag("--skip-broken", "Set aside a file that cannot be read, and name it on every run until it is mended."),
-    flag("--allow-jumps", "Take stamps that lie years from the others."),
+    merging,
     option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. [default: threads]"),
     option("--worker-timeout", metavar="DURATION", help="Exit with 75 after so long without workers. [default: 10min]"),
     option("--progress/--no-progress", default=True, help="Show progress on stderr. [default: on]"),
@@ -47,21 +56,43 @@ job = _together(
 table = _together(
     option("--time", metavar="COLUMN", help="The time column, or DATE,CLOCK. Found unasked if there is one."),
     option("--timezone", metavar="ZONE", help="Zone of stamps without an offset, such as Europe/Berlin."),
-    option("--time-format", metavar="FORMAT", help="'day first', 'month first' or a strptime format."),
-    option("--where", metavar="COLUMN=VALUE", multiple=True, callback=_pairs, help="Read only these rows."),
+    option(
+        "--time-format", metavar="FORMAT", help="'day first', 'month first', a unit such as ms, or a strptime format."
+    ),
+    option(
+        "--where", metavar="COLUMN=VALUE", multiple=True, callback=_pairs, help="Read only these rows. May be repeated."
+    ),
     flag("--no-time", "Ignore any time column, and go by row order."),
+    option("--sheet", multiple=True, help="Of a workbook, by name or by position from 0. May be repeated."),
+    option("--header", type=int, metavar="ROW", help="The header's row, from 0 and counting empty ones."),
+    flag("--no-header", "The first row is data."),
+    option("--encoding", help="Of text, such as cp1250. [default: UTF-8, UTF-16 or Windows-1252]"),
+    option("--separator", metavar="CHARACTER", help="Between cells; also 'tab' or 'space'."),
+    option("--quote", metavar="CHARACTER", help="Around cells; '' if none is quoted."),
+)
+
+readings = _together(
+    option("--column", multiple=True, help="The readings, by name or by position from 0. Repeat it to add columns up."),
+    option("--every", metavar="DURATION", help="Step of the grid; 1MS is a month. [default: the clock's usual step]"),
+    option(
+        "--how", type=click.Choice(["mean", "sum"]), help="Of a step's readings; sum is for energy. [default: mean]"
+    ),
+    option("--max-gap", metavar="DURATION", help="Hold the last reading across gaps up to this long."),
+    option("--cumulative/--no-cumulative", default=None, help="Whether the column is a running total."),
+    option("--duplicates", type=click.Choice(["mean", "first", "last"]), help="Of several readings on one stamp."),
+    option("--total-row/--no-total-row", default=None, help="Whether a row with the sum of the others is left out."),
+    option("--missing", type=float, multiple=True, help="A value that stands for no reading. May be repeated."),
+    option("--decimal", type=click.Choice(".,"), help="The decimal mark, where numbers are ambiguous."),
+    option("--carry", metavar="COLUMN", multiple=True, help="Keep this column for colouring. May be repeated."),
+    option("--name", help="Of the series. [default: the column's]"),
+    option("--units", help="Of the readings, such as W. [default: the header's]"),
 )
 
 series = _together(
     option("--window", metavar="LENGTH", help="A count of samples, or a duration such as 8h. Omit for suggestions."),
-    option("--column", help="The readings, by name or by position from 0. Found unasked if there is one."),
+    readings,
+    option("--form", type=click.Choice(["days"]), help="Each row holds a day, where the names do not show it."),
     table,
-    option("--every", metavar="DURATION", help="Step of the grid. [default: the clock's usual step]"),
-    option("--max-gap", metavar="DURATION", help="Hold the last reading across gaps up to this long."),
-    option("--cumulative/--no-cumulative", default=None, help="Whether the column is a running total."),
-    option("--missing", type=float, multiple=True, help="A value that stands for no reading. May be repeated."),
-    option("--decimal", type=click.Choice(".,"), help="The decimal mark, where numbers are ambiguous."),
-    option("--carry", metavar="COLUMN", multiple=True, help="Keep this column for colouring. May be repeated."),
     option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
     option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
     flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
@@ -87,15 +118,27 @@ def _list(name: str, metavar: str, help: str) -> Decorator:
     return option(name, metavar=f"{metavar},...", multiple=True, callback=_names, help=help)
 
 
-records = _together(
-    option("--record", metavar="COLUMN", help="The record ids of a long table."),
+_FORMS = ["wide", "long", "baskets"]
+
+items = _together(
+    option("--record", metavar="COLUMN", help="The record ids of a long table, or several as in TILL,RECEIPT."),
     option("--item", metavar="COLUMN", help="The items of a long table."),
     _list("--columns", "COLUMN", "The items of a wide table; 0-19 is a range of positions. [default: all]"),
     _list("--ignore", "COLUMN", "Columns of a wide table that are no items."),
     _list("--present", "VALUE", "Further values that count as yes."),
     _list("--absent", "VALUE", "Further values that count as no; '' is the empty cell."),
-    option("--form", type=click.Choice(["wide", "long", "baskets"]), help="Where the files do not show it."),
+)
+
+records = _together(items, option("--form", type=click.Choice(_FORMS), help="Where the files do not show it."), table)
+
+inspection = _together(
+    click.argument("input", nargs=-1, required=True),
+    readings,
+    items,
+    option("--form", type=click.Choice(["days", *_FORMS]), help="Where the files do not show it."),
     table,
+    merging,
+    as_json,
 )
 
 stream = _together(

@@ -20,19 +20,37 @@ class Summary(NamedTuple):
     status: int = 0
 
 
-def _reading(result: xr.Dataset, samples: int) -> list[str]:
-    facts = result.attrs
+def of_reading(facts: dict[str, Any], samples: int) -> list[str]:
+    """What the reader did, by the attributes of its series."""
     grid = f"{samples:,} samples"
     if "step" in facts:
         zone = "" if facts["timezone"] == "none" else " UTC"
         grid = f"{samples:,} steps of {facts['step']}, from {facts['first_time']} to {facts['last_time']}{zone}"
-    merged = f"{facts['rows_repeated']:,} repeated and counted once, {facts['rows_averaged']:,} averaged on one stamp"
+        grid += f", each as its {facts['how']}" * (facts["rows_read"] != samples or facts["how"] != "mean")
+    rows = {
+        "rows_repeated": "repeated and counted once",
+        "rows_averaged": "averaged on one stamp"
+        if facts.get("how") != "mean over time"
+        else "superseded on their stamp",
+        "rows_added": "added to another of their stamp",
+        "rows_without_time": "without a time and passed over",
+    }
     held = f"{facts['samples_held']:,} held (max_gap {facts['max_gap']}), " if facts.get("samples_held") else ""
     return [
         f"Read {facts['rows_read']:,} rows into {grid}.",
-        f"Rows: {merged}.",
-        f"Samples: {held}{facts['samples_missing']:,} missing. Windows lost to gaps: {facts['windows_lost']:.1%}.",
-    ] + ["The profile is approximate. Run again without --approximate to make it exact."] * facts["approximate"]
+        f"Rows: {', '.join(f'{facts[key]:,} {what}' for key, what in rows.items() if key in facts)}.",
+        f"Samples: {held}{facts['samples_missing']:,} missing.",
+    ]
+
+
+def _reading(result: xr.Dataset, samples: int) -> list[str]:
+    *lines, last = of_reading(result.attrs, samples)
+    lines.append(f"{last} Windows lost to gaps: {result.attrs['windows_lost']:.1%}.")
+    return (
+        lines
+        + ["The profile is approximate. Run again without --approximate to make it exact."]
+        * result.attrs["approximate"]
+    )
 
 
 def _set_aside(history: History) -> list[str]:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from daskmds.durations import DAY, SECOND
 from daskmds.errors import InputError
 from daskmds.history.held import History
+from daskmds.history.ids import MINUTE, by_day
 from daskmds.history.manifest import Entry, Part, span
 from daskmds.history.overlaps import TELLING, Hashes, Mask
 
-_MINUTE = 60 * SECOND
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # any large odd number
 _MANY, _SAMPLED, _ALL = 2**16, np.uint64(2**58), np.uint64(2**64 - 1)  # of so many passages, 1 in 64 is enough
 
@@ -45,7 +44,7 @@ class Outline(NamedTuple):
 
     def by_minute(self) -> "Outline":
         """In an order that survives dropping the seconds and sorting."""
-        order = np.lexsort((self.contents, self.times // _MINUTE))
+        order = np.lexsort((self.contents, self.times // MINUTE))
         return Outline.of(self.contents[order], self.times[order], None if self.ids is None else self.ids[order])
 
 
@@ -62,15 +61,11 @@ def outline(history: History, parts: list[Part]) -> Outline:
     if getattr(pieces[0], "ids", None) is None:
         return Outline.of(contents, times, None)
     ids = np.concatenate([rows.ids for rows in pieces])[order]
-    record = pd.factorize(_by_day(ids, times))[0]
+    record = pd.factorize(by_day(ids, times))[0]
     firsts = np.unique(record, return_index=True)[1]
     baskets = np.zeros(len(firsts), np.uint64)
     np.add.at(baskets, record, contents)
     return Outline.of(baskets, times[firsts], ids[firsts])
-
-
-def _by_day(ids: Hashes, times: Any) -> Hashes:
-    return ids + (times // DAY).astype(np.uint64)
 
 
 def _shared(one: Outline, other: Outline) -> tuple[Any, Any]:
@@ -90,17 +85,8 @@ def is_copy(one: Outline, other: Outline) -> bool:
     ours, theirs = _shared(one, other)
     moved = one.times[ours] != other.times[theirs]
     if one.ids is not None and other.ids is not None:  # an id joins its lines, whatever their seconds
-        moved = (one.ids[ours] != other.ids[theirs]) | (abs(one.times[ours] - other.times[theirs]) >= _MINUTE)
+        moved = (one.ids[ours] != other.ids[theirs]) | (abs(one.times[ours] - other.times[theirs]) >= MINUTE)
     return 2 * len(ours) > (one.every <= other.limit).sum() and moved.sum() > TELLING
-
-
-def _reuses_ids(one: Outline, other: Outline) -> bool:
-    """Whether most of the ids that both have on a day, and many, stand for other items at another time."""
-    if one.ids is None or other.ids is None:
-        return False
-    _, ours, theirs = np.intersect1d(_by_day(one.ids, one.times), _by_day(other.ids, other.times), return_indices=True)
-    differ = (one.contents[ours] != other.contents[theirs]) & (abs(one.times[ours] - other.times[theirs]) >= _MINUTE)
-    return differ.sum() > max(TELLING, len(ours) / 2)
 
 
 def _corrects_lines(history: History, one: Entry, other: Entry) -> bool:
@@ -108,7 +94,7 @@ def _corrects_lines(history: History, one: Entry, other: Entry) -> bool:
     records, lines = [], []
     for entry in one, other:
         pieces, is_whole = [history.parts.load(part.name) for part in entry.parts], ~history.keys(entry.parts).loose
-        own = np.concatenate([rows.ids if rows.times is None else _by_day(rows.ids, rows.times) for rows in pieces])
+        own = np.concatenate([by_day(rows.ids, rows.times) for rows in pieces])
         items = np.concatenate([rows.bare().hashes() for rows in pieces])
         records.append(own[is_whole])
         lines.append((own * _MIX + items)[is_whole])
@@ -131,7 +117,7 @@ def _suspects(history: History, entries: list[Entry], is_new: Mask) -> _Suspects
         for j in {k, *rivals} - loaded.keys():
             own = outline(history, entries[j].parts)
             loaded[j] = [own, own.by_minute()] if history.kind == "records" else [own]
-            ids = [] if own.ids is None else [_by_day(own.ids, own.times)]
+            ids = [] if own.ids is None else [by_day(own.ids, own.times)]
             marks[j] = np.concatenate([*ids, *(one.passages for one in loaded[j])])
         owners = rivals.repeat([len(marks[j]) for j in rivals])
         is_shared = pd.Index(np.concatenate([marks[j] for j in rivals])).isin(marks[k])
@@ -149,7 +135,7 @@ def _suspects_without_clock(history: History, entries: list[Entry], is_new: Mask
 
 
 def refuse(history: History, arrivals: set[str]) -> None:
-    """Refuse a new file that may be a copy of another, or whose records would be mixed up with another's."""
+    """Refuse a new file that may be a copy of another, or correct it."""
     # An array may well be a file's readings, on the stamps of their grid.
     entries = [entry for entry in history.manifest.held() if entry.origin == "file" and entry.rows > 2 * TELLING]
     is_new, overlap = np.array([entry.name in arrivals for entry in entries]), history.manifest.options.get("overlap")
@@ -165,11 +151,6 @@ def refuse(history: History, arrivals: set[str]) -> None:
             raise InputError(
                 f"{new} has the rows of {old} under other stamps or ids. Keep one of them: take the other out of the "
                 "input and, if the store has it, drop it with `daskmds forget`. Or set overlap to 'add' to count both."
-            )
-        if overlap != "repeat" and _reuses_ids(shorter[0], longer[0]):
-            raise InputError(
-                f"{new} has the record ids of {old}, with other items at other times. If they are other records, as of "
-                "two tills, make their ids differ. If the same records go on in both, set overlap to 'repeat'."
             )
         if is_long and overlap is None and _corrects_lines(history, entries[j], entries[k]):
             raise InputError(

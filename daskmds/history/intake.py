@@ -7,7 +7,7 @@ import numpy as np
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError, listing
-from daskmds.history import copies, jumps, nameless, options, overlaps, versions
+from daskmds.history import copies, ids, jumps, mixed, nameless, options, overlaps, versions
 from daskmds.history.held import History, split
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
@@ -33,9 +33,10 @@ def _agree(entries: Iterable[Entry], known: dict[str, tuple[object, str]]) -> di
     for entry in entries:
         stated = {aspect: value for aspect, value in entry.kind.items() if value is not None and entry.parts}
         for aspect in (aspect for aspect in stated if aspect in known and known[aspect][0] != stated[aspect]):
+            mend = "Choose one with where, read" if aspect == "the meter" else "Read"
             raise InputError(
                 f"{entry.name} does not go with {known[aspect][1]}: for {aspect}, that has {known[aspect][0]!r}, "
-                f"not {stated[aspect]!r}. Read them apart, or drop a stored one with `daskmds forget`."
+                f"not {stated[aspect]!r}. {mend} them apart, or drop a stored one with `daskmds forget`."
             )
         known |= {aspect: (value, entry.name) for aspect, value in stated.items() if aspect not in known}
     return known
@@ -46,6 +47,7 @@ class Intake:
         history.check_whole()
         self.history, self.manifest, self.revise, self.allow_jumps = history, history.manifest, revise, allow_jumps
         self.broken, before = Broken(skip_broken), dict(self.manifest.options)
+        self._rereads = options.newly_given(self.manifest, asked)
         changed = options.adopt(self.manifest, asked, revise)
         self.new_option = f"{changed[0]}={asked[changed[0]]!r}" if changed else ""
         if changed:
@@ -58,8 +60,10 @@ class Intake:
         """The files that the history lacks in this version. `order` names all the input, if that is more."""
         held = self.manifest.files
         self._given = order or [file.name for file in files]
-        wanted = [f for f in files if self.new_option or f.name not in held or not f.has(held[f.name].version)]
+        rereads = self.new_option or self._rereads
+        wanted = [f for f in files if rereads or f.name not in held or not f.has(held[f.name].version)]
         self._reading = {file.name for file in wanted}
+        self.broken.has_others = len({*held, *self._given}) > 1
         self._refuse_unread(
             entry for entry in held.values() if entry.origin == "file" and entry.name not in self._reading
         )
@@ -107,7 +111,7 @@ class Intake:
         order = in_order(files, [name for name in self._given or arrivals if name in arrivals or name in files])
         files |= {name: self._succeeded(files[name], new) if name in files else new for name, new in arrivals.items()}
         manifest.files = {name: files[name] for name in order}
-        copies.refuse(history, set(arrivals))
+        self._refuse_confusion(set(arrivals))
         nameless.settle(history, [files[name] for name in arrivals if files[name].parts], self.revise)
         self._refuse_unread(entry for entry in manifest.held() if entry.origin == "files")
         _agree(manifest.held(), {})
@@ -117,6 +121,17 @@ class Intake:
         manifest.set_aside = {name: why for name, why in manifest.set_aside.items() if name not in given} | self.broken
         if not manifest.held():
             raise InputError(next(iter(self.broken.values()), self._no_rows()))
+
+    def _refuse_confusion(self, arrivals: set[str]) -> None:
+        """Files that reuse each other's ids, copy each other, or hold several series."""
+        history, manifest = self.history, self.manifest
+        tables = [entry for entry in manifest.held() if entry.origin == "file" and entry.kind.get("the form") == "long"]
+        if arrivals and tables[1:] and manifest.options.get("overlap") != "repeat":
+            lines = {entry.name: [history.parts.load(part.name) for part in entry.parts] for entry in tables}
+            ids.refuse_shared(lines, arrivals, manifest.found.get("record", "record"))
+        copies.refuse(history, arrivals)
+        if history.kind == "series":
+            mixed.refuse(history, arrivals)
 
     def _no_rows(self) -> str:
         names = f"in {listing(self._given)}: no rows below the header" if self._given else "yet. Give some input"

@@ -8,8 +8,8 @@ from daskmds.read.cells import plain
 from daskmds.read.contents import Facts
 from daskmds.read.switches import is_usual
 
-MERGING = ("every", "max_gap", "cumulative", "missing", "overlap")  # these need no file
-_UNSET: Facts = {"cumulative": False, "missing": [], "where": {}, "by": None}
+MERGING = ("every", "max_gap", "cumulative", "missing", "overlap", "how", "duplicates", "name")  # these need no file
+_UNSET: Facts = {"cumulative": False, "missing": [], "where": {}, "by": None, "how": "mean"}
 _UNSET |= {name: [] for name in ("carry", "columns", "ignore", "present", "absent")}
 
 
@@ -18,9 +18,18 @@ def _spelt(value: Any) -> str:
 
 
 def _reads_alike(name: str, old: Any, new: Any) -> bool:
+    if name == "header":  # 0 is not False
+        return repr(old) == repr(new)
     if name in ("present", "absent"):  # a word that had no meaning cannot be in a file that was read
         return set(old) <= set(new) and not any(map(is_usual, set(new) - set(old)))
-    return old == new or (name not in ("time_format", "where") and _spelt(old) == _spelt(new))
+    if name == "where":
+        return {plain(key): value for key, value in old.items()} == {plain(key): value for key, value in new.items()}
+    return old == new or (name not in ("time_format", "units", "separator") and _spelt(old) == _spelt(new))
+
+
+def newly_given(manifest: Manifest, asked: Facts) -> bool:
+    """Whether an option says how files are read where the store had no value. Those of the input are read again."""
+    return bool(manifest.held() and asked.keys() - {*MERGING, *_UNSET, "timezone", *manifest.found, *manifest.options})
 
 
 def adopt(manifest: Manifest, asked: Facts, revise: bool) -> list[str]:

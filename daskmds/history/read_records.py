@@ -13,21 +13,22 @@ import pandas as pd
 
 from daskmds import tasks
 from daskmds.errors import InputError, listing
-from daskmds.history import overlaps
+from daskmds.history import ids, overlaps
 from daskmds.history.held import History
 from daskmds.history.options import adopt
 from daskmds.history.overlaps import Keys, Mask
 from daskmds.read import options
-from daskmds.read.batches import Roles
+from daskmds.read.batches import Batch, Roles
 from daskmds.read.columns import Time
 from daskmds.read.contents import Broken, Facts
 from daskmds.read.files import File, Paths, expand
+from daskmds.read.long import whole_records
 from daskmds.read.records import Reader, reader_of
 from daskmds.read.sources import Source, source_of
 from daskmds.read.tables import Column
 from daskmds.store.objects import Location, existing
 
-_SURVEYS = 64  # tasks that find the files' spans
+_SURVEYS = 64  # tasks that compare the files
 
 
 class RecordFiles(NamedTuple):
@@ -91,25 +92,55 @@ def _without(rows: pd.DataFrame, repeats: dict[int, Mask], partition_info: Any =
     return rows if repeated is None else rows.drop(rows.index[np.flatnonzero(repeated)])
 
 
+def _lines(partitions: list[_Partition]) -> list[tuple[str, list[Batch]]]:
+    return [(one.job[0].file.name, one.reader.batches(*one.job)) for one in partitions]
+
+
+def _checked_lines(partitions: list[_Partition], *surveys: list[tuple[str, list[Batch]]]) -> list[Batch]:
+    """The lines of long tables, unless their ids clash."""
+    files, given = defaultdict[str, list[Batch]](list), partitions[0].of
+    for name, batches in (pair for survey in surveys for pair in survey):
+        files[name] += batches
+    if given and given.asked.get("overlap") != "repeat":
+        ids.refuse_shared(files, files, given.found["record"])
+    return [batch for own in files.values() for batch in own]
+
+
+def _no_repeats(partitions: list[_Partition], *surveys: Any) -> dict[int, Mask]:
+    """A line that repeats counts once when its record is joined."""
+    _checked_lines(partitions, *surveys)
+    return {}
+
+
+def _call(name: str, function: Any, partitions: list[_Partition], *inputs: Any) -> Any:
+    name = f"{name}-{partitions[0].token}"
+    return dask.delayed(partial(function, partitions), name=f"{name}-call")(*inputs, dask_key_name=name)
+
+
+def _surveys(function: Any, partitions: list[_Partition]) -> list[Any]:
+    each = -(-len(partitions) // _SURVEYS)
+    return [
+        _call(f"survey{function.__name__}", function, partitions[at : at + each])
+        for at in range(0, len(partitions), each)
+    ]
+
+
 def _frame(partitions: list[_Partition]) -> Any:
     import dask.dataframe as dd
 
-    reader, token = partitions[0].reader, partitions[0].token
+    reader = partitions[0].reader
     frame = dd.from_map(_read, partitions, meta=reader.empty_frame(), enforce_metadata=False)
-    if reader.source.form == "long" or len({one.job[0].file.name for one in partitions if one.job}) < 2:
+    if len({one.job[0].file.name for one in partitions if one.job}) < 2:
         return frame
-
-    def call(name: str, function: Any, own: list[_Partition], *inputs: Any) -> Any:
-        return dask.delayed(partial(function, own), name=f"{name}-call")(*inputs, dask_key_name=name)
-
-    count = min(_SURVEYS, len(partitions)) if reader.source.timed else 0
-    surveys = [call(f"spans-{token}-{k}", _spans, partitions[k::count]) for k in range(count)]
-    repeats = call(f"repeats-{token}", _repeats, partitions, *surveys)
+    if reader.source.form == "long":
+        repeats = _call("repeats", _no_repeats, partitions, *_surveys(_lines, partitions))
+    else:
+        repeats = _call("repeats", _repeats, partitions, *(_surveys(_spans, partitions) if reader.source.timed else ()))
     return frame.map_partitions(_without, repeats, meta=reader.empty_frame(), enforce_metadata=False)
 
 
-def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> tuple[Any, Reader]:
-    broken, found = Broken(given.skip_broken), dict(given.found)
+def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> Any:
+    broken, found = Broken(given.skip_broken, len(given.files) > 1), dict(given.found)
     reader, jobs = reader_of(given.files, given.asked, found, broken) or (None, [])
     if reader and given.skip_broken:
         new = [
@@ -128,32 +159,47 @@ def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> tuple[Any, Reader]:
         warnings.warn(f"Set aside: {fault}", stacklevel=3)
     jobs = [job for job in jobs if job[0].file.name not in broken] or [()]
     first, *others = (_Partition(reader, job, tasks.unique()) for job in jobs)
-    return _frame([replace(first, of=given._replace(found=found)), *others]), reader
+    return _frame([replace(first, of=given._replace(found=found)), *others])
+
+
+def _partitions_of(records: Any) -> list[_Partition]:
+    for step in records.expr.walk() if dask.is_dask_collection(records) and hasattr(records, "expr") else ():
+        if any(operand is _read for operand in step.operands):
+            partitions = step.operand("iterables")[0]
+            return partitions if dask.base.tokenize(_frame(partitions)) == dask.base.tokenize(records) else []
+    return []
 
 
 def files_of(records: Any) -> RecordFiles | None:
     """The files of a Dask DataFrame whose expression does nothing but read them."""
-    for step in records.expr.walk() if dask.is_dask_collection(records) and hasattr(records, "expr") else ():
-        if any(operand is _read for operand in step.operands):
-            partitions = step.operand("iterables")[0]
-            return partitions[0].of if dask.base.tokenize(_frame(partitions)) == dask.base.tokenize(records) else None
-    return None
+    return next((first.of for first in _partitions_of(records)), None)
+
+
+def _whole_records(partitions: list[_Partition], *surveys: Any) -> Batch:
+    if not (lines := _checked_lines(partitions, *surveys)):
+        raise InputError("There are no records: the table has no rows. Give some.")
+    return whole_records(*lines)
 
 
 def batches_of(records: Any, roles: Roles) -> Source:
-    """Of any records. Files are read anew if the roles name columns that their reader was not told of."""
+    """The whole records of any input. Files are read anew if the roles name columns that their reader lacked."""
     if given := files_of(records):
-        if given.named(roles) == given and "by" not in given.asked:
-            return source_of(records, Roles())
-        records, reader = _lazy(given.named(roles), {})
-        roles = Roles(by=reader.source.by)
-    return source_of(records, roles)
+        if given.named(roles) != given or "by" in given.asked:
+            records = _lazy(given.named(roles), {})
+        partitions = _partitions_of(records)
+        source, roles = partitions[0].reader.source, Roles(by=partitions[0].reader.source.by)
+        if source.form == "long" and partitions[0].job:  # without the DataFrame, whose check reads the files again
+            return source._replace(batches=[_call("whole", _whole_records, partitions, *_surveys(_lines, partitions))])
+    source = source_of(records, roles)
+    if source.form == "long" and source.batches:
+        return source._replace(batches=[dask.delayed(whole_records, pure=False)(*source.batches)])
+    return source
 
 
 def read_records(
     paths: Paths,
     time: Time = None,
-    record: Column | None = None,
+    record: Column | Sequence[Column] | None = None,
     item: Column | None = None,
     *,
     columns: Sequence[Column] | None = None,
@@ -165,6 +211,11 @@ def read_records(
     where: Mapping[str, object] | None = None,
     timezone: str | None = None,
     time_format: str | None = None,
+    sheet: Column | Sequence[Column] | None = None,
+    header: int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    quote: str | None = None,
     store: Location | None = None,
     overlap: str | None = None,
     skip_broken: bool = False,
@@ -175,10 +226,11 @@ def read_records(
     ----------
     paths : path, glob, folder or URL, or a list of them
         In any format that `read_series` reads.
-    time, where, timezone, time_format
+    time, where, timezone, time_format, sheet, header, encoding, separator, quote
         As for `read_series`.
     record, item : str or int, optional
-        The columns of a long table, which has one line for each item of a record.
+        The columns of a long table, which has one line for each item of a record. `record` may be several, as in
+        ``["till", "receipt"]``; ``"file"`` among them stands for the file's name.
     columns, ignore : list, optional
         The columns of a wide table that are items, or that are not. ``"0-19"`` is a range of positions.
     present, absent : list, optional
@@ -212,8 +264,10 @@ def read_records(
     asked = options.checked(
         {"time": time, "record": record, "item": item, "columns": columns, "ignore": ignore, "form": form, "by": by}
         | {"present": present, "absent": absent, "where": where, "timezone": timezone, "time_format": time_format}
-        | {"overlap": overlap}
+        | {"overlap": overlap, "sheet": sheet, "header": header, "encoding": encoding, "separator": separator}
+        | {"quote": quote},
+        of_records=True,
     )
     manifest = History(existing(store), "records").manifest
     found = {} if adopt(manifest, asked, revise=True) else manifest.found
-    return _lazy(RecordFiles(expand(paths), manifest.options, found, skip_broken), manifest.files)[0]
+    return _lazy(RecordFiles(expand(paths), manifest.options, found, skip_broken), manifest.files)

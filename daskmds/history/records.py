@@ -1,8 +1,9 @@
 """The records that a history's files make together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from daskmds import tasks
 from daskmds.history import merge
@@ -13,8 +14,8 @@ from daskmds.history.overlaps import Mask
 from daskmds.history.read_records import RecordFiles, files_of
 from daskmds.progress import progress_bar
 from daskmds.read import options
-from daskmds.read.batches import Batch, Roles
-from daskmds.read.contents import Content
+from daskmds.read.batches import Batch, Roles, respelt
+from daskmds.read.contents import Content, Facts
 from daskmds.read.files import natural
 from daskmds.read.long import whole_records
 from daskmds.read.records import reader_of
@@ -69,6 +70,16 @@ def _computed(batches: list[Any], advance: Callable[[float], None]) -> Iterator[
         advance(len(wave))
 
 
+def _spelt_as_held(content: Content, found: Facts) -> Content:
+    """Baskets are stored under the first spelling of each item. Long tables are joined later, and wide ones named."""
+
+    def pieces() -> Iterator[Any]:
+        for batch in cast(Iterable[Batch], content.pieces):
+            yield replace(batch, items=respelt(batch.items, found.setdefault("spellings", {})))
+
+    return content._replace(pieces=pieces()) if content.kind["the form"] == "baskets" else content
+
+
 def as_records(
     store: Objects | None, given: Any, roles: Roles, overlap: str | None, progress: bool | None, **flags: bool
 ) -> Records:
@@ -86,10 +97,12 @@ def as_records(
             [],
         )
         with progress_bar("records", len(jobs), progress) as advance:
-            intake.take(reader.contents(jobs, advance) if reader else ())
+            intake.take(
+                _spelt_as_held(own, manifest.found) for own in (reader.contents(jobs, advance) if reader else ())
+            )
         return Records(history)
     source = source_of(given, roles)
     with progress_bar("records", len(source.batches), progress) as advance:
         content = Content("a table", None, _computed(source.batches, advance), source.kind(), {"zone": source.zone})
-        Intake(history, asked, skip_broken=False, **flags).take([content])
+        Intake(history, asked, skip_broken=False, **flags).take([_spelt_as_held(content, history.manifest.found)])
     return Records(history, source.order)

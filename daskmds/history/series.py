@@ -1,5 +1,6 @@
 """The series that a history's files make together."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from daskmds.history.held import History
 from daskmds.history.intake import Intake, in_order
 from daskmds.history.manifest import span
 from daskmds.read.contents import Content, Facts
-from daskmds.read.extract import extract
+from daskmds.read.duplicates import Tidy, tidy
+from daskmds.read.extract import extract, schemas
 from daskmds.read.files import File
-from daskmds.read.grid import refuse_running_total, to_grid
-from daskmds.read.readings import Readings, blank_out, joined, tidy
-from daskmds.read.tables import open_tables
+from daskmds.read.formats import open_tables
+from daskmds.read.grid import to_grid
+from daskmds.read.readings import Readings, added, blank_out, joined
+from daskmds.read.totals import refuse_running_total
 from daskmds.read.zones import NO_ZONE
 from daskmds.store.objects import Objects
 
@@ -32,48 +35,95 @@ def _readings(history: History) -> Readings:
     pieces: list[Any] = []
     for part, counts in merge.counted(history, history.manifest.held()):
         rows = history.parts.load(part.name)
-        pieces.append(rows if counts is None else rows.take(counts))
+        rows = rows if counts is None else rows.take(counts)
+        is_newest_first = rows.times is not None and rows.rows and rows.times[0] > rows.times[-1]
+        pieces.append(rows.take(slice(None, None, -1)) if is_newest_first else rows)
     times = None if pieces[0].times is None else joined([rows.times for rows in pieces])
     return Readings(times, joined([rows.values for rows in pieces]))
 
 
+def _advice(history: History, time: int) -> str:
+    entries = history.manifest.held()
+    names = [entry.name for entry in entries if (ends := span(entry.parts)) and ends[0] <= time <= ends[1]]
+    apart = "read one file at a time" if names[1:] else "choose one's rows with where"
+    apart += ", or drop a stored one with `daskmds forget`" if history.rows_before and names[1:] else ""
+    return (
+        f"They are in {listing(names, 3)}. If they are of several meters, {apart}. "
+        "Otherwise read them with duplicates='first', 'last' or 'mean'."
+    )
+
+
+def _tidied(history: History, times: Any, values: Any) -> Tidy:
+    is_wall, choice = history.manifest.zone() == NO_ZONE, history.manifest.options.get("duplicates")
+    return tidy(times, values, is_wall, choice, partial(_advice, history))
+
+
+def _added_choices(history: History, times: Any, values: Any, choices: Any) -> tuple[Tidy, int]:
+    """The rows of each of `where`'s values, added up where they share a stamp; and how many rows those were."""
+    each = [_tidied(history, times[own], values[:, own]) for own in (choices == one for one in np.unique(choices))]
+    stamps = np.unique(np.concatenate([rows.times for rows in each]))
+    terms, columns = np.full((len(each), len(stamps)), np.nan), np.empty((len(values), len(stamps)))
+    for term, rows in zip(terms, map(Tidy.averaged, each), strict=True):
+        places = np.searchsorted(stamps, rows.times)
+        term[places], columns[:, places] = rows.values[0], rows.values
+    columns[0] = added(terms)
+    return Tidy(stamps, columns), sum(len(rows.times) for rows in each)
+
+
+def _rows(history: History) -> tuple[Tidy, Facts]:
+    """All the readings as one series, and counts of what that took."""
+    readings, entries, asked = _readings(history), history.manifest.held(), history.manifest.options
+    times: Any = readings.times
+    terms, values, read = entries[0].about.get("terms", 1), readings.values, sum(entry.rows for entry in entries)
+    values, choices = (values[:-1], values[-1]) if entries[0].about.get("choices") else (values, None)
+    blank_out(values, asked.get("missing", []), terms)
+    values = np.vstack([added(values[:terms]), values[terms:]]) if terms > 1 else values
+    if not np.isfinite(values[0]).any() and entries[0].origin == "file":
+        name = entries[0].about["names"][0]
+        raise InputError(f"Column {name!r} of {entries[0].name} has no numeric readings: all are missing or text.")
+    if times is None:
+        for needless in {"every", "max_gap", "timezone", "duplicates"} & asked.keys():
+            raise InputError(f"{needless} needs a clock, but no time column was found. Name it as time.")
+        rows, distinct = Tidy(times, values), values.shape[1]
+    elif choices is None:
+        rows = _tidied(history, times, values)
+        distinct = len(rows.times)
+    else:
+        rows, distinct = _added_choices(history, times, values, choices)
+    shared = 0 if rows.is_last is None else int(np.count_nonzero(~rows.is_last))
+    counts = {"rows_read": read, "rows_repeated": read - distinct, "rows_averaged": shared}
+    extra = {"rows_added": distinct - rows.values.shape[1]}
+    extra["rows_without_time"] = sum(entry.about.get("rows without time", 0) for entry in entries)
+    return rows, counts | {name: count for name, count in extra.items() if count}
+
+
 def gridded(history: History, check_total: bool) -> xr.DataArray:
     """From the files held and the options alone. The step and `max_gap` that it chose are noted as found."""
-    manifest, entries, readings = history.manifest, history.manifest.held(), _readings(history)
-    asked, name = manifest.options, entries[0].about["names"][0]
+    manifest, entries, (rows, counts) = history.manifest, history.manifest.held(), _rows(history)
+    asked, (name, *carried) = manifest.options, entries[0].about["names"]
     units = [next(filter(None, each), None) for each in zip(*(entry.about["units"] for entry in entries), strict=True)]
-    blank_out(readings.values, asked.get("missing", []))
-    if not np.isfinite(readings.values[0]).any() and entries[0].origin == "file":
-        raise InputError(f"Column {name!r} of {entries[0].name} has no numeric readings: all are missing or text.")
-
-    def advice(time: int) -> str:
-        names = [entry.name for entry in entries if (ends := span(entry.parts)) and ends[0] <= time <= ends[1]]
-        mend = ", or drop a stored file with `daskmds forget`" if history.store and names[1:] else ""
-        return f"They are in {listing(names, 3)}. Read one meter at a time, choose its rows with where{mend}."
-
-    averaged, rows = 0, sum(entry.rows for entry in entries)
-    if readings.times is not None:
-        readings = tidy(readings.times, readings.values, manifest.zone() == NO_ZONE, advice)
-        times: Any = readings.times
-        averaged = int(np.count_nonzero(times[1:] == times[:-1]))
-    elif needless := {"every", "max_gap", "timezone"} & asked.keys():
-        raise InputError(f"{needless.pop()} needs a clock, but no time column was found. Name it as time.")
     if check_total:
-        refuse_running_total(readings.values[0], name, asked.get("cumulative"))
-    array = to_grid(readings, {"names": entries[0].about["names"], "units": units, "zone": manifest.zone()}, asked)
-    array.attrs |= {"rows_read": rows, "rows_repeated": rows - readings.rows, "rows_averaged": averaged}
+        refuse_running_total(rows.values[0], name, asked.get("cumulative"))
+    about: Facts = {
+        "names": [asked.get("name") or name, *carried],
+        "units": [units[0] or asked.get("units"), *units[1:]],
+    }
+    about |= {"zone": manifest.zone(), "words": {k: v for e in entries for k, v in e.about.get("words", {}).items()}}
+    array = to_grid(rows, about, asked, bool(history.rows_before))
+    array.attrs |= counts
     if "step" in array.attrs:
         manifest.found |= {"every": array.attrs["step"], "max_gap": array.attrs["max_gap"]}
     return array
 
 
 def extracted(intake: Intake, files: list[File], order: list[str]) -> list[Content]:
-    manifest, wanted = intake.manifest, intake.to_read(files, order)
+    manifest, wanted, broken = intake.manifest, intake.to_read(files, order), intake.broken
     names, reading = in_order(manifest.files, order), {file.name for file in wanted}
     stored = {name: span(entry.parts) for name, entry in manifest.files.items() if name not in reading}
     ends = {name: found[1] for name, last in zip(names[1:], names, strict=False) if (found := stored.get(last))}
-    tables = open_tables(wanted, intake.broken, manifest.options.get("decimal"))
-    return extract(tables, manifest.options, manifest.found, ends, intake.broken)
+    is_first = "column" not in manifest.found
+    read = schemas(open_tables(wanted, manifest.options, broken), manifest.options, manifest.found, broken)
+    return extract(read, manifest.options, manifest.found, ends, broken, is_first)
 
 
 def from_files(store: Objects | None, files: list[File], asked: Facts, **flags: bool) -> tuple[Series, list[Content]]:

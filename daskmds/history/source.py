@@ -21,6 +21,7 @@ from daskmds.read.arrays import array_content
 from daskmds.read.contents import Content, Facts
 from daskmds.read.files import expand
 from daskmds.store.objects import Objects
+from daskmds.variables import hashable
 
 
 def _mark(pieces: list[Any], rows: int) -> int:
@@ -49,6 +50,7 @@ def _first_rows(content: Content, version: str | None, rows: int, mark: int) -> 
 def _checksum(array: xr.DataArray) -> int:
     crc = 0
     for values in (array.values, *(coord.values for coord in array.coords.values() if coord.ndim)):
+        values = hashable(values)
         crc = zlib.crc32(np.ascontiguousarray(values).view(np.uint8).data, crc) if values.dtype.kind in "fiM" else ~crc
     return crc
 
@@ -136,5 +138,5 @@ def as_series(store: Objects | None, given: Any, revise: bool, allow_jumps: bool
 
 def _own_attrs(array: xr.DataArray) -> Facts:
     """The reader's, without the user's, which a result need not be able to store."""
-    prefixes = "rows_", "samples_", "step", "max_gap", "timezone", "first_time", "last_time"
+    prefixes = "rows_", "samples_", "step", "max_gap", "timezone", "first_time", "last_time", "how"
     return {name: value for name, value in array.attrs.items() if name.startswith(prefixes)}

@@ -14,7 +14,7 @@ from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STAT
 from daskmds.store.objects import Location
 from daskmds.store.results import current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
-from daskmds.variables import flags, variable
+from daskmds.variables import flags, hashable, variable
 
 
 def matrix_profile(
@@ -79,7 +79,7 @@ def matrix_profile(
         )
         complete(job, writer, progress, approximate)
         array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))
-        carried = [coord.values for name, coord in array.coords.items() if name not in array.dims]
+        carried = [hashable(coord.values) for name, coord in array.coords.items() if name not in array.dims]
         name = fingerprint(array.values, *carried, list(array.coords), job.rules, array.attrs) if writer else ""
         profile = current(writer, "profile", name)
         if profile is None:

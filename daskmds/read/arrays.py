@@ -7,12 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from daskmds.errors import InputError
+from daskmds.read import words
 from daskmds.read.cells import look
 from daskmds.read.contents import Content
 from daskmds.read.files import is_paths
 from daskmds.read.numbers import Floats
 from daskmds.read.readings import Readings
-from daskmds.read.zones import NO_ZONE
+from daskmds.read.tables import cells_of
+from daskmds.read.zones import NO_ZONE, name_of
 from daskmds.variables import variable_name
 
 
@@ -55,6 +57,7 @@ def array_content(series: Any) -> Content:
     labelled = isinstance(series, xr.DataArray | pd.Series)
     names = [str(series.name) if labelled and series.name is not None else "value"]
     units, zone = [series.attrs.get("units") if labelled else None], NO_ZONE
+    spelt: words.Words = {}
     index = series.index if isinstance(series, pd.Series) else None
     if isinstance(series, xr.DataArray):
         zone = str(series.attrs.get("timezone", NO_ZONE))
@@ -62,8 +65,11 @@ def array_content(series: Any) -> Content:
         clocks = [name for name, coord in along.items() if coord.dtype.kind in "Mm"]
         index = along[series.dims[0] if series.dims[0] in clocks else clocks[0]].to_index() if clocks else None
         for name, coord in along.items():
-            if name not in series.dims and coord.dtype.kind in "biuf":
-                values.append(_floats(coord.data))
+            is_worded = coord.dtype.kind == "O" and "source" in series.attrs  # as the reader carried it
+            if name not in series.dims and (coord.dtype.kind in "biuf" or is_worded):
+                codes, own = words.encode(cells_of(coord.values), str(name)) if is_worded else (_floats(coord.data), {})
+                values.append(codes)
+                spelt |= own
                 label = str(coord.attrs.get("long_name", name))
                 names.append(label if variable_name(label) == name else str(name))
                 units.append(coord.attrs.get("units"))
@@ -76,12 +82,11 @@ def array_content(series: Any) -> Content:
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         if index.hasnans:
             raise InputError("Some time stamps of the series are missing (NaT). Drop those rows.")
-        zone = str(index.tz) if getattr(index, "tz", None) else zone
+        zone = name_of(index.tz) if getattr(index, "tz", None) else zone
         try:
             times = (index if index.unit == "ns" else index.as_unit("ns")).asi8
         except ValueError as error:
             raise InputError(f"A time stamp of the series is out of range: {error}. Mend it.") from None
     kind = {"a clock": times is not None, "carried columns": len(names) - 1, "the unit": units[0]}
-    return Content(
-        "an array", None, Readings(times, table).pieces(), kind, {"names": names, "units": units, "zone": zone}
-    )
+    about = {"names": names, "units": units, "zone": zone} | ({"words": spelt} if spelt else {})
+    return Content("an array", None, Readings(times, table).pieces(), kind, about)

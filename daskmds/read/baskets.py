@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from daskmds.errors import InputError
 from daskmds.read import text
-from daskmds.read.files import File
+from daskmds.read.contents import Facts
+from daskmds.read.files import File, explained
+from daskmds.read.layout import reader, start_of
 from daskmds.read.tables import Cells
 
 
@@ -19,12 +21,13 @@ class Baskets:
     file: File
     encoding: str
     separator: str
-    skip: int  # bytes of byte-order mark and header
+    quote: str
+    above: str  # byte-order mark and header
     sample: list[list[str]]
 
     def _rows(self, lines: str) -> list[list[str]]:
         try:
-            rows = csv.reader(io.StringIO(lines, newline=""), delimiter=self.separator, skipinitialspace=True)
+            rows = reader(io.StringIO(lines, newline=""), self.separator, self.quote)
             return [row for row in rows if "".join(row).strip()]
         except csv.Error as error:
             raise InputError(f"{self.file.name} cannot be read as baskets: {error}. Is a quote left open?") from None
@@ -33,8 +36,10 @@ class Baskets:
         return text.spans(self.file, self.encoding)
 
     def read(self, part: range | None) -> Iterator[Cells]:
-        for block in text.blocks(self.file, self.encoding, self.skip, part):
-            if rows := self._rows(text.as_text(self.file, block)):
+        for block in text.blocks(self.file, self.encoding, self.above, part):
+            with explained(self.file):
+                rows = self._rows(block.decode())
+            if rows:
                 yield Cells({0: pa.array(rows, pa.list_(pa.string()))}, text.is_unended(block))
 
 
@@ -51,16 +56,15 @@ def _lines_above(lines: list[str]) -> int:
     return count
 
 
-def open_baskets(file: File) -> Baskets | None:
-    head, encoding = text.start_of(file)
+def open_baskets(file: File, asked: Facts) -> Baskets | None:
+    head, encoding = start_of(file, asked)
     lines = head.splitlines(keepends=True)[:200]
     unquoted = [re.sub('".*?"', "", line) for line in lines]
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
     if separator not in head and re.fullmatch(r"[\d\s\ufeff]*", head):
         separator = " "
-    above = "".join(lines[: _lines_above(lines)]) or "\ufeff" * head.startswith("\ufeff")
-    baskets = Baskets(file, encoding, separator, len(above.encode()), [])
-    baskets.sample = [
-        [cell.strip() for cell in row if cell.strip()] for row in baskets._rows("".join(lines)[len(above) :])
-    ]
+    count = _lines_above(lines) if asked.get("header") is None else asked["header"] + (asked["header"] is not False)
+    above = "".join(lines[:count]) or "\ufeff" * head.startswith("\ufeff")
+    baskets = Baskets(file, encoding, asked.get("separator", separator), asked.get("quote", '"'), above, [])
+    baskets.sample = [[cell.strip() for cell in row] for row in baskets._rows("".join(lines)[len(above) :])]
     return baskets if baskets.sample else None

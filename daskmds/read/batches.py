@@ -1,6 +1,7 @@
 """A partition of records in compact form, whatever form it came in."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,10 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmds.errors import InputError
+from daskmds.read.dates import NO_TIME, date_order
 from daskmds.read.matrices import Dense, Indices, Matrix, Sparse, Words
 from daskmds.read.numbers import CellError
-from daskmds.read.stamps import DAY_FIRST, NO_TIME, Times, date_order, order_matters, to_stamps
+from daskmds.read.stamps import Times, to_stamps
 from daskmds.read.switches import MOST_ITEMS, to_switches
+from daskmds.read.tables import cells_of
+from daskmds.read.time_formats import clock_of
 
 
 class Roles(NamedTuple):
@@ -84,17 +88,6 @@ def hashed(words: Any) -> Words:
     return pd.util.hash_array(np.asarray(words, object), categorize=False)
 
 
-def cells_of(column: Any) -> pa.Array:
-    try:
-        cells = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
-        if isinstance(getattr(cells.type, "value_type", cells.type), pa.ExtensionType):
-            raise pa.ArrowTypeError
-    except pa.ArrowException:  # numbers and words mixed, periods, intervals: as they are written
-        cells = pa.array(pd.Series(column).astype("string"))
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
-
-
 def coded(cells: pa.Array) -> tuple[Indices, list[str]]:
     """Trimmed labels and each cell's place among them; -1 for an empty cell."""
     if pa.types.is_dictionary(cells.type):
@@ -118,8 +111,12 @@ def filled(column: Any, name: object, role: str) -> tuple[Indices, list[str]]:
 
 def times_of(column: Any, name: object) -> Times:
     try:
-        stamps = to_stamps([cells_of(column)], str(name))
-        times = stamps.by_order[date_order([set(stamps.by_order)], order_matters(stamps), None) or DAY_FIRST]
+        cells = cells_of(column)
+        if not len(cells):
+            return np.empty(0, np.int64)
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        stamps = to_stamps(clock_of({"date": 0}, {0: cells[:200]}, str(name), None), {0: cells})
+        times = stamps.at(date_order(stamps.open_dates()))
     except CellError as error:
         raise InputError(f"{str(error.cell)!r} in column {str(name)!r} {error.fault}.") from None
     if (times == NO_TIME).any():
@@ -137,19 +134,35 @@ def marks(table: pd.DataFrame, roles: Roles) -> dict[str, Any]:
     return found
 
 
+def folded(item: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", item).casefold().split())
+
+
+def respelt(items: Iterable[str], known: dict[str, str]) -> list[str]:
+    """Items that differ only in case or spacing are one, under its first spelling. `known` has those by `folded`."""
+    return [known.setdefault(folded(item), item) for item in items]
+
+
 def baskets(records: Any, cells: pa.Array, rows: int) -> tuple[list[str], Sparse]:
     """From pairs of record and item."""
-    entries, items = coded(cells)
+    entries, spellings = coded(cells)
+    names = respelt(spellings, {})
+    items = list(dict.fromkeys(names))
+    if len(items) < len(names):
+        entries = np.append(pd.Index(items).get_indexer(names), -1)[entries]
     if len(items) > MOST_ITEMS:
         raise InputError(f"There are over {MOST_ITEMS:,} different items, which is the limit. Is it the right column?")
     kept = entries >= 0
     return items, Sparse.of(records[kept], entries[kept], rows, len(items))
 
 
-def lines(records: Any, record_column: object, items: Any, marks: dict[str, Any]) -> Batch:
+def record_ids(cells: Any, column: object) -> Words:
+    places, names = filled(cells, column, "record")
+    return hashed(names)[places]
+
+
+def lines(ids: Words, items: Any, marks: dict[str, Any]) -> Batch:
     """The lines of a long table. An id counts within its value of `by`."""
-    places, names = filled(records, record_column, "record")
-    ids = hashed(names)[places]
     if "groups" in marks:
         ids += np.uint64(3) * hashed(marks["labels"])[marks["groups"]]
     return Batch(*baskets(np.arange(len(ids)), cells_of(items), len(ids)), ids=ids, **marks)
@@ -171,7 +184,7 @@ def _switches(table: pd.DataFrame) -> Any:
 
 def from_table(table: pd.DataFrame, roles: Roles) -> Batch:
     if roles.item is not None:
-        return lines(table[roles.record], roles.record, table[roles.item], marks(table, roles))
+        return lines(record_ids(table[roles.record], roles.record), table[roles.item], marks(table, roles))
     if roles.basket is not None:
         entries = table[roles.basket].reset_index(drop=True).explode()
         items, matrix = baskets(entries.index.to_numpy(), cells_of(entries), len(table))

@@ -23,7 +23,7 @@ _LOOKS = {
     ),
     "stamp": re.compile(rf"{_DATE}.*\d:\d\d.*|\d{{8}}[t ]\d\d:?\d\d.*"),
     "date": re.compile(_DATE),
-    "clock": re.compile(rf"{CLOCK} ?(?:[ap]\.?m\.?)? ?(?:z|utc|[-+]\d\d:?\d*)?"),
+    "clock": re.compile(rf"{CLOCK} ?(?:[ap]\.?m\.?)? ?(?:z|utc|[-+]\d\d:?\d*|(?:-|\u2013|to) ?{CLOCK})?"),
 }
 TIMES = ("stamp", "date", "clock")
 
@@ -55,5 +55,7 @@ def usual_look(cells: Iterable[str]) -> str:
 
 
 def is_time_name(name: str) -> bool:
-    words = r"time|date|stamp|epoch|unix|zeit|datum|fecha|^(?:t|ts|seconds?|secs?|utc|last_(?:changed|updated))\b"
+    words = (
+        r"time|date|stamp|epoch|unix|millis|zeit|datum|fecha|^(?:t|ts|seconds?|secs?|utc|last_(?:changed|updated))\b"
+    )
     return re.search(words, plain(name)) is not None and not re.search(r"(run|up|down|life|on)[ _]?time", plain(name))

@@ -79,8 +79,8 @@ def read_parts(read: Callable[..., T], jobs: list[tuple[Any, ...]]) -> Iterator[
 class Broken(dict[str, str]):
     """The files that were set aside, each with its fault. Unless `skip` is set, the first is refused."""
 
-    def __init__(self, skip: bool) -> None:
-        self.skip = skip
+    def __init__(self, skip: bool, has_others: bool = False) -> None:
+        self.skip, self.has_others = skip, has_others  # without other files there is nothing to go on with
 
     @contextmanager
     def blaming(self, name: str, advise: bool = True) -> Iterator[None]:
@@ -90,7 +90,7 @@ class Broken(dict[str, str]):
             self[name] = str(error) if name in str(error) else f"In {name}: {error}"
             if not self.skip:
                 raise InputError(
-                    self[name] + (" To go on without that file, set skip_broken." if advise else "")
+                    self[name] + (" To go on without that file, set skip_broken." if advise and self.has_others else "")
                 ) from None
 
     def each(self, files: list[File], call: Callable[[File], T | None]) -> list[T]:

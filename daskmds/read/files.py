@@ -9,14 +9,18 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from lzma import LZMAError
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
+from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from daskmds import storage
+from daskmds import storage, tasks
 from daskmds.errors import InputError, redacted, redacted_unreached
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -28,8 +32,17 @@ _KINDS = {
     "netcdf": "nc nc4 netcdf",
     "zarr": "zarr",
     "npy": "npy",
+    "json": "json jsonl ndjson",
 }
 _KIND_OF = {ending: kind for kind, endings in _KINDS.items() for ending in endings.split()}
+_ASIDE = re.compile(r"[.~].*|_[^.]*|(readme|license)\b.*", re.IGNORECASE)  # hidden files, markers and manuals
+
+
+class Member(NamedTuple):
+    """A file in a zip."""
+
+    name: str
+    listing: str  # changes when the zip may have
 
 
 class File(NamedTuple):
@@ -38,6 +51,7 @@ class File(NamedTuple):
     name: str  # for messages and stores: without credentials
     size: int
     version: str  # changes when the file does; empty where the storage does not say
+    member: Member | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -47,17 +61,43 @@ class File(NamedTuple):
         return bool(version) and f"{self.version} ".startswith(f"{version} ")
 
     @property
-    def compression(self) -> str | None:
-        return infer_compression(redacted(self.path).lower())
+    def _own_path(self) -> str:
+        return self.member.name if self.member else redacted(self.path) if "://" in self.path else self.path
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.member or _compression(self._own_path))
 
     @property
     def kind(self) -> str:
-        return _kind(redacted(self.path)) or "text"
+        return _kind(self._own_path) or "text"
+
+    def _unzipped(self, member: Member) -> Any:
+        if _compression(member.name) == "zip":
+            raise InputError(f"{self.name} is a zip in a zip. Unpack the outer one.")
+        try:
+            return _archive(self.fs, self.path, member.listing).open(member.name)
+        except (KeyError, RuntimeError) as error:  # gone, encrypted, or packed by a rare method
+            raise InputError(f"{self.name} cannot be unpacked: {error}. Unpack it first.") from None
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        with explained(self), self.fs.open(self.path, "rb", compression=self.compression) as stream:
-            yield stream
+        with explained(self):
+            packed = self._unzipped(self.member) if self.member else self.fs.open(self.path, "rb")
+            with packed, compr[_compression(self._own_path)](packed, mode="r") as stream:
+                yield stream
+
+
+@lru_cache(maxsize=4)
+def _archive(fs: Any, path: str, listing: str) -> zipfile.ZipFile:
+    """Kept open, since a zip's whole directory is read to open one member."""
+    return zipfile.ZipFile(fs.open(path, "rb"))
+
+
+def keys_in(name: str) -> dict[str, str]:
+    """The Hive keys in a file's path, as in lake/meter=oven/part-0.parquet."""
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if re.match(r"\w[^=]*=", folder))
+    return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
 
 
 @contextmanager
@@ -75,7 +115,7 @@ def explained(file: File) -> Iterator[None]:
         ) from None
     except (OSError, EOFError, ValueError, zlib.error, LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         # Decompressors raise OSError too, but without a number.
-        of_content = not getattr(error, "errno", None) and (storage.is_local(file.name) or file.compression)
+        of_content = not getattr(error, "errno", None) and (storage.is_local(file.name) or file.is_packed)
         if isinstance(error, OSError) and not (of_content and type(error) in (OSError, gzip.BadGzipFile)):
             raise
         cause = redacted(error).splitlines()[0][:200] if str(error) else type(error).__name__
@@ -84,9 +124,14 @@ def explained(file: File) -> Iterator[None]:
         ) from None
 
 
+@lru_cache(maxsize=256)
+def _compression(path: str) -> str | None:
+    return infer_compression(re.sub(r"\.gzip$", ".gz", path.lower()))
+
+
 def _kind(path: str) -> str | None:
     path = path.lower().rstrip("/")
-    stem = path.rpartition(".")[0] if infer_compression(path) else path
+    stem = path.rpartition(".")[0] if _compression(path) else path
     return _KIND_OF.get(stem.rpartition(".")[2])
 
 
@@ -95,19 +140,62 @@ def natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]{1,30})", name))], name
 
 
-def _is_data(relative: str) -> bool:
-    parts = relative.lower().strip("/").split("/")
-    aside = any(part.startswith((".", "_", "~", "readme", "license")) or part.endswith(".zarr") for part in parts)
-    return _kind(relative) is not None and not aside
+def _is_aside(relative: str) -> bool:
+    return any(part.startswith("_") or _ASIDE.fullmatch(part) for part in relative.split("/"))
 
 
-def _data_files(fs: Any, path: str, info: storage.Info, top: str) -> Iterator[tuple[str, storage.Info]]:
+def _tables(names: Any) -> list[str]:
+    """Of the files in a folder or zip, those that hold tables. JSON beside other formats describes them."""
+    known = [name for name in names if _kind(name)]
+    return [name for name in known if _kind(name) != "json"] or known
+
+
+def _walk(fs: Any, folder: str) -> Iterator[tuple[str, storage.Info]]:
+    for name, info in storage.children(fs, folder).items():
+        if _is_aside(name.rpartition("/")[2]) or _kind(name) == "zarr":
+            continue
+        yield from _walk(fs, name) if info["type"] == "directory" else [(name, info)]
+
+
+def _data_files(fs: Any, path: str, info: storage.Info) -> dict[str, storage.Info]:
     if info["type"] != "directory" or _kind(path) == "zarr":
-        if path == top or _is_data(path[len(top) :]):
-            yield path, info
-    elif path == top or _is_data(f"{path[len(top) :]}/a.csv"):
-        for name, entry in storage.children(fs, path).items():
-            yield from _data_files(fs, name, entry, top)
+        return {path: info}
+    found = dict(_walk(fs, path))
+    return {name: found[name] for name in _tables(found) or [name for name in found if _compression(name) == "zip"]}
+
+
+def _matches(fs: Any, pattern: str) -> dict[str, storage.Info]:
+    """A wildcard passes over hidden files and markers, unless the pattern spells their first character."""
+    steps = pattern.split("/")
+    fixed = next(k for k, step in enumerate(steps) if glob.has_magic(step))
+    firsts = {step[:1] for step in steps[fixed:]}
+    return {
+        name: info
+        for name, info in storage.matching(fs, pattern).items()
+        if not any(_ASIDE.fullmatch(part) and part[0] not in firsts for part in name.split("/")[fixed:])
+    }
+
+
+def _members(file: File, pattern: str | None) -> list[File]:
+    """The tables in a zip. A zip of one is a compressed file, and keeps its name."""
+    if _compression(redacted(file.path)) != "zip":
+        return [file]
+    listing = file.version or tasks.unique()
+    with suppress(InputError), explained(file):  # a broken zip is refused, or set aside, when it is read
+        entries = _archive(file.fs, file.path, listing).NameToInfo
+        if pattern in entries:
+            names = [pattern]
+        else:
+            names = [name for name in entries if not (name.endswith("/") or _is_aside(name))]
+            names = [name for name in names if fnmatchcase(name, pattern)] if pattern else _tables(names) or names
+        if len(names) == 1 and not pattern:
+            return [file._replace(member=Member(names[0], listing))]
+        sizes = {name: entries[name].file_size for name in names}
+        return [
+            File(file.fs, file.path, f"{file.name}/{name}", size, f"{size} {entries[name].CRC}", Member(name, listing))
+            for name, size in sizes.items()
+        ]
+    return [file]
 
 
 def _url_of(fs: Any, name: str, url: str, path: str) -> str:
@@ -116,25 +204,33 @@ def _url_of(fs: Any, name: str, url: str, path: str) -> str:
     return fs.unstrip_protocol(name) if at < 0 else url[:at] + name + url[at + len(path) :].lstrip("/")
 
 
-def _find(url: str) -> list[File]:
+def _listed(url: str) -> list[File]:
     fs, path = storage.filesystem(url)
     if info := storage.info(fs, path):
         matches = {path: info}
     else:
-        matches = storage.matching(fs, path) if glob.has_magic(redacted(path)) else {}
+        matches = _matches(fs, path) if glob.has_magic(redacted(path)) else {}
     files = []
-    for name, info in (found for top, match in matches.items() for found in _data_files(fs, top, match, top)):
+    for name, info in (found for top, match in matches.items() for found in _data_files(fs, top, match).items()):
         info = fs.info(name) if info.get("islink") else info  # a listing describes the link, not its target
         marks = [info.get(key) for key in ("size", "ETag", "etag", "mtime", "ino", "created")]
         version = " ".join(str(mark) for mark in marks if mark) if any(marks[1:]) and info["type"] == "file" else ""
         shown = name if storage.is_local(url) else redacted(_url_of(fs, name, url, path))
         files.append(File(fs, name, shown, info.get("size") or 0, version))
+    return files
+
+
+def _find(url: str) -> list[File]:
+    listed, pattern = _listed(url), None
+    if not listed and (zipped := re.fullmatch(r"(.*?\.zip)/(.+)", url, re.IGNORECASE)):
+        listed, pattern = _listed(zipped[1]), zipped[2]
+    files = [member for file in listed for member in _members(file, pattern)]
     if not files:
         raise InputError(
             f"No data file matches {redacted_unreached(url)}. Check the path; quote a glob to keep it whole. "
             "To run on what a store holds, give no input."
         )
-    return sorted(files, key=lambda file: natural(file.path))
+    return sorted(files, key=lambda file: (natural(file.path), natural(file.name)))
 
 
 def is_paths(source: object) -> bool:

@@ -8,27 +8,42 @@ from daskmds.errors import InputError, listing
 from daskmds.read import columns
 from daskmds.read.baskets import Baskets
 from daskmds.read.cells import FALSE, TIMES, TRUE, look, plain
+from daskmds.read.contents import Facts
+from daskmds.read.schema import Where, clock_in, where_in
 from daskmds.read.switches import BIT
 from daskmds.read.tables import Column, Table
+from daskmds.read.time_formats import Clock
 
 _RECORD = re.compile(r"(record|transaction|order|basket|receipt|invoice|session)[\W_]?(id|no|number)?")
 _ITEM = re.compile(r"(item|product|article|sku)[\W_]?(id|name)?")
+_TILL = re.compile(r"(till|register|terminal|pos|checkout|store|shop|branch|outlet|site)[\W_]?(id|no|number|name)?")
+FILE = -1  # in place of a column: the file's name
 
 
 class Uses(NamedTuple):
     """Columns by their use."""
 
-    time: list[int]
-    where: dict[int, str]
+    clock: Clock | None
+    where: Where
     by: int | None
-    record: int | None
+    record: list[int]  # whose values together are a record's id
     item: int | None
     items: list[int]  # of a wide table
+    tills: list[int]  # named as those are that may each number their own records
+
+    def columns(self) -> list[int]:
+        own: Any = self.by, *self.record, self.item, *self.items, *self.tills
+        return [*(self.clock.columns if self.clock else ()), *self.where, *(k for k in own if k not in (None, FILE))]
 
 
 def are_baskets(lines: Baskets, spellings: Sequence[str]) -> bool:
-    """Lines of unequal length that hold neither times nor mostly switches."""
-    rows = lines.sample[len(lines.sample) // 4 :]
+    """Lines of unequal length that hold neither times nor mostly switches, and do not keep columns as answers do."""
+    lined_up = lines.sample[len(lines.sample) // 4 :]
+    rows = [list(filter(None, row)) for row in lined_up]
+    has_holes = sum(row[: len(filled)] != filled for row, filled in zip(lined_up, rows, strict=True)) > len(rows) / 10
+    has_repeats = sum(len(set(row)) < len(row) for row in rows) > len(rows) / 3
+    if len(set(map(len, lined_up))) == 1 and (has_holes or has_repeats) and len(rows) > 10:
+        return False
     cells = [plain(cell) for row in rows for cell in row[:50]]
     switches = sum(cell in TRUE or cell in FALSE or cell in spellings for cell in cells)
     timed = sum(look(cell) in TIMES for row in rows for cell in row[:50])
@@ -53,35 +68,47 @@ def _named(table: Table, pattern: re.Pattern[str], given: Column | None, option:
     return found[0] if len(found) == 1 and not columns.is_switch(table, found[0]) else None
 
 
+def is_long(table: Table) -> bool:
+    return None not in (_named(table, _RECORD, None, "record"), _named(table, _ITEM, None, "item"))
+
+
 def _has_switches(table: Table, column: int) -> bool:
     """Whether a fair part of a column is yes or no, or else it is empty."""
     cells = [plain(cell) for cell in table.sample(column).to_pylist() if cell not in (None, "")]
     return sum(cell in TRUE or cell in FALSE or bool(BIT.fullmatch(cell)) for cell in cells) >= 0.3 * len(cells)
 
 
-def uses_of(table: Table, asked: dict[str, Any]) -> Uses:
-    where = {table.find(name, "where"): wanted for name, wanted in asked.get("where", {}).items()}
-    by = table.find(asked["by"], "by") if "by" in asked else None
-    record = _named(table, _RECORD, asked.get("record"), "record")
+def _record(table: Table, given: Any) -> list[int]:
+    if given is None:
+        return [k for k in [_named(table, _RECORD, None, "record")] if k is not None]
+    own = list(map(plain, table.names))
+    names = given if isinstance(given, list) else [given] if plain(given) in own else str(given).split(",")
+    return [FILE if plain(name) == "file" and "file" not in own else table.find(name, "record") for name in names]
+
+
+def uses_of(table: Table, asked: Facts, like: Clock | None) -> Uses:
+    where, by = where_in(table, asked), table.find(asked["by"], "by") if "by" in asked else None
+    record = _record(table, asked.get("record"))
     item = None if asked.get("form") == "wide" else _named(table, _ITEM, asked.get("item"), "item")
-    if (record is None and item is not None) or (item is None and asked.get("form") == "long"):
+    if (not record and item is not None) or (item is None and asked.get("form") == "long"):
         raise InputError(f"A long table needs both record and item. {table.file.name} has {listing(table.names)}.")
     chosen = _chosen(table, asked.get("columns", []), "columns")
-    taken = {*where, by, record, item, *chosen, *_chosen(table, asked.get("ignore", []), "ignore")}
+    taken = {*where, by, *record, item, *chosen, *_chosen(table, asked.get("ignore", []), "ignore")}
     # Clocks and counters stand at either end, and a table may have thousands of columns between.
-    ends = [k for k in range(len(table.names)) if k < 25 or k >= len(table.names) - 25]
+    ends = [k for k in range(len(table.names)) if k < 25 or k >= table.width - 25]
     free = [k for k in ends if k not in taken and not columns.is_switch(table, k)]
     looks = [table.look(k) if k in free else "switch" for k in range(len(table.names))]
-    time = columns.time_columns(table, asked.get("time"), looks)
+    clock = clock_in(table, columns.time_roles(table, asked.get("time"), looks), asked, like)
     if item is not None:
-        return Uses(time, where, by, record, item, [])
+        tills = [k for k in ends if k not in taken and k < table.width and _TILL.fullmatch(plain(table.names[k]))]
+        return Uses(clock, where, by, record, item, [], tills * ("overlap" not in asked))
     counters = [k for k in free if looks[k] in TIMES or columns.is_counter(table, k)]
     blank = [k for k in ends if not table.names[k] and table.look(k) == "nothing"]
-    aside = taken | {*time, *counters, *blank}
-    items = chosen or [k for k in range(len(table.names)) if k not in aside]
+    aside = taken | {*(clock.columns if clock else ()), *counters, *blank}
+    items = chosen or [k for k in range(table.width) if k not in aside]
     if not chosen and not asked.get("present") and not any(_has_switches(table, k) for k in items[:200]):
         raise InputError(
             f"No column of {table.file.name} holds yes and no; it has {listing(table.names)}. For a long table "
             "name record and item; for one basket a line set form='baskets'; for other words set present and absent."
         )
-    return Uses(time, where, by, record, None, items)
+    return Uses(clock, where, by, record, None, items, [])

@@ -6,41 +6,61 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import InputError, listing
-from daskmds.jit import inner
+from daskmds.read import rates, steps, words
 from daskmds.read.clock import Grid, choose_grid
 from daskmds.read.contents import Facts
+from daskmds.read.duplicates import Tidy
 from daskmds.read.numbers import Floats
-from daskmds.read.readings import Readings
 from daskmds.read.stamps import Times
+from daskmds.read.totals import rises_of
+from daskmds.read.units import is_energy
 from daskmds.variables import variable, variable_name
 
-LONGEST_GRID = 500_000_000
-_MOST_EMPTY = 1000  # steps for each reading, on a grid of over ten million
 
-
-def to_grid(readings: Readings, about: Facts, options: Facts) -> xr.DataArray:
-    """The series, with carried columns as coordinates. `about` has the columns' names and units, and the zone."""
-    times, columns, total = readings.times, readings.values, bool(options.get("cumulative"))
-    (name, *carried), (unit, *units) = about["names"], about["units"]
+def to_grid(rows: Tidy, about: Facts, options: Facts, has_store: bool = False) -> xr.DataArray:
+    """The series, with carried columns as coordinates. `about` has their names, units and words, and the zone."""
+    (name, *carried), (unit, *units), total = about["names"], about["units"], bool(options.get("cumulative"))
     attrs: Facts = {"long_name": name} | ({"units": unit} if unit else {})
-    if times is None:
-        dim, axis, held = "sample", np.arange(readings.rows), 0
+    worded = [k for k in range(1, len(rows.values)) if about["words"] and words.are_categories(rows.values[k])]
+    for k in set(range(1, len(rows.values))) - set(worded) if about["words"] else ():
+        rows.values[k, words.is_coded(rows.values[k])] = np.nan
+    if rows.times is None:
+        dim, axis, columns, held = "sample", np.arange(rows.values.shape[1]), rows.values, 0
     else:
         every, max_gap = (
             durations.nanoseconds(key, options[key], zero=True) if key in options else None
             for key in ("every", "max_gap")
         )
-        grid = choose_grid(times, columns[0], about["zone"], every, max_gap)
-        axis, columns, held = _placed(times, columns, grid, total)
-        attrs |= {"step": durations.spell(grid.step), "max_gap": durations.spell(grid.max_gap)}
+        is_even = _is_even(rows.times)
+        found = [] if is_even else rates.changing_rates(rows.lasting().times)
+        if found and not total:
+            _refuse_unsettled(found, is_energy(name, unit), options, has_store)
+        sample = slice(1000 if is_even else None)
+        grid = choose_grid(rows.times[sample], rows.values[0, sample], about["zone"], every, max_gap, found)
+        how = (
+            "rise"
+            if total
+            else "sum"
+            if options.get("how") == "sum"
+            else "mean over time"
+            if grid.is_weighted
+            else "mean"
+        )
+        if is_even and _is_own_grid(rows.times, grid):
+            axis, columns, held = rows.times, rows.values, 0
+        else:
+            axis, columns, held = _placed(rows, grid, how, worded, found)
+        attrs |= {"step": durations.spell(grid.step), "max_gap": durations.spell(grid.max_gap), "how": how}
         attrs |= {"timezone": about["zone"], "samples_held": held}
         attrs |= {"first_time": durations.stamp(axis[0]), "last_time": durations.stamp(axis[-1])}
         dim, axis = "time", axis.view("M8[ns]")
-    values = _rises(columns[0], readings.values[0], bool(held)) if total else columns[0]
+    values = rises_of(columns[0], rows.values[0], bool(held)) if total else columns[0]
     attrs["samples_missing"] = int(np.count_nonzero(np.isnan(values)))
     coords = {
-        variable_name(label): variable(dim, column, label, unit or "unknown")
-        for label, column, unit in zip(carried, columns[1:], units, strict=True)
+        variable_name(label): variable(
+            dim, words.decode(columns[k], about["words"]) if k in worded else columns[k], label, unit or "unknown"
+        )
+        for k, (label, unit) in enumerate(zip(carried, units, strict=True), 1)
     }
     if len(coords) < len(carried):
         raise InputError(f"Two of the carried columns {listing(carried)} are named alike. Rename one.")
@@ -52,97 +72,63 @@ def to_grid(readings: Readings, about: Facts, options: Facts) -> xr.DataArray:
     return array
 
 
-def _placed(times: Times, columns: Floats, grid: Grid, total: bool) -> tuple[Times, Floats, int]:
-    """The grid's times, the columns on it, and the number of steps held."""
-    step = grid.step
-    first = grid.origin + (int(times[0]) - grid.origin + grid.lead) // step * step
-    n = (int(times[-1]) - first + grid.lead) // step + 1
-    if n > LONGEST_GRID or n > max(10**7, _MOST_EMPTY * len(times)):
-        raise InputError(
-            f"{len(times):,} readings from {durations.stamp(times[0])} to {durations.stamp(times[-1])} would need "
-            f"{n:,} steps of {durations.spell(step)}, past the limit. Check the stamps, or give a longer every."
-        )
-    if n == len(times) and not grid.max_gap and times[0] == first and _is_even(times, step):
-        return times, columns, 0
-    placed = np.full((len(columns), n), np.nan)
-    for k in reversed(range(len(columns))):
-        options = step, grid.max_gap, grid.holds_over_nan or k > 0, total and k == 0
-        held = _place(times, np.ascontiguousarray(columns[k]), first - grid.lead, *options, placed[k])
-    return first + step * np.arange(n), placed, held
-
-
-def refuse_running_total(values: Floats, name: str, cumulative: bool | None) -> None:
-    """Refuse a running total that is not said to be one, and the reverse."""
-    if cumulative and np.mean(values[1:] < values[:-1]) > 0.25:
-        raise InputError(f"{name!r} falls too often to be a running total. Leave cumulative out.")
-    # Most series fall often, which their first readings show.
-    if cumulative is not None or np.count_nonzero(values[1:100_000] < values[:-1][:99_999]) > 2_000:
-        return
-    values = values[np.isfinite(values)]
-    falls, rises = values[1:] < values[:-1], np.count_nonzero(values[1:] > values[:-1])
-    resets_only = (values[1:][falls] < 0.5 * values[:-1][falls]).all() and falls.sum() <= 0.02 * rises
-    if rises >= 10 and resets_only:
-        raise InputError(
-            f"{name!r} only rises, as a running total does. Set cumulative=True to analyse its rise "
-            "over each step, or cumulative=False to take it as it is."
-        )
-
-
-def _is_even(times: Times, step: int) -> bool:
+def _is_even(times: Times) -> bool:
+    step = times[min(1, len(times) - 1)] - times[0]
     return all((np.diff(times[at : at + 2**16 + 1]) == step).all() for at in range(0, len(times), 2**16))
 
 
-@inner
-def _place(
-    times: Times, values: Floats, edge: int, step: int, max_gap: int, over_nan: bool, last: bool, out: Floats
-) -> int:
-    """Average the readings of each step, and hold across short gaps. Return the steps held.
-
-    Of a running total take the `last`, and spread a gap's rise over it.
-    """
-    held, slot, count, base, excess = 0, -1, 0, 0.0, 0.0
-    before, holding = 0, False
-    for k in range(len(times)):
-        value = values[k]
-        if not np.isfinite(value):
-            holding = holding and over_nan
-            continue
-        since = times[k] - edge
-        here = slot + 1 if (slot + 1) * step <= since < (slot + 2) * step else since // step
-        if here != slot:
-            if holding and times[k] - times[before] <= max_gap:
-                for empty in range(slot + 1, here):
-                    out[empty] = values[before] + (
-                        (value - values[before]) * (empty - slot) / (here - slot) if last else 0
-                    )
-                held += here - slot - 1
-            slot, count, base, excess = here, 0, value, 0.0
-        # Averaged as departures from the first, so that equal readings give exactly that value.
-        count += 1
-        excess += value - base
-        out[slot] = value if last or count == 1 else base + excess / count
-        before, holding = k, True
-    return held
+def _is_own_grid(times: Times, grid: Grid) -> bool:
+    return len(times) > 1 and times[1] - times[0] == grid.step < durations.DAY and grid.ticks(times[:1])[0] == times[0]
 
 
-def _rises(totals: Floats, source: Floats, spread: bool) -> Floats:
-    """Differences rounded to the source's precision, so that a steady counter is flat. A reset is missing."""
-    rises = np.append(np.nan, np.diff(totals))
-    known = source[np.isfinite(source)]
-    if len(known):
-        most = 13 - int(np.log10(np.abs(known).max() or 1))
-        sample = known[:: max(1, len(known) // 10_000)]
-        kind = np.float32 if (sample.astype(np.float32) == sample).all() else np.float64
-        exact = (
-            d for d in range(most) if all((x.round(d).astype(kind) == x.astype(kind)).all() for x in (sample, known))
+def _refuse_unsettled(found: list[rates.Rate], is_amount: bool, options: Facts, has_store: bool) -> None:
+    """A rate that changes needs a step; and amounts per interval mean something else at each rate."""
+    needs_step, needs_how = not options.keys() & {"every", "max_gap"}, is_amount and "how" not in options
+    if needs_step or needs_how:
+        before, after, slowest = (
+            rates.spelt(step) for step in (found[0].step, found[1].step, max(r.step for r in found))
         )
-        rises = rises.round(min(next(exact, most) + 2 * (spread and kind is np.float64), most))
-    moves = np.flatnonzero(np.abs(rises) > 0)
-    for k in np.flatnonzero(rises[moves[:-1]] < 0):
-        if totals[moves[k + 1]] >= totals[moves[k] - 1]:  # back at once where it was: a dropout, not a reset
-            rises[moves[k] : moves[k + 1] + 1] = np.nan
-    rises[rises < 0] = np.nan
-    return rises
+        how = " and how='sum' (or 'mean', if they are no amounts per interval)" if needs_how else ""
+        raise InputError(
+            f"The sample rate changes: readings are {before} apart until {durations.stamp(found[1].start)}, and then "
+            f"{after}. Read them with every='{slowest}'{how}{', and set revise' * has_store}."
+        )
+
+
+def _placed(rows: Tidy, grid: Grid, how: str, worded: list[int], found: list[rates.Rate]) -> tuple[Times, Floats, int]:
+    """The grid's times, the columns on it, and the number of steps held."""
+    if how == "sum":
+        rows, slowest = rows.averaged(), max((rate.step for rate in found), default=grid.usual)
+        has_beat = bool(found) or not grid.is_weighted
+        if has_beat and slowest > 1.1 * grid.step:
+            raise InputError(
+                f"Readings {rates.spelt(slowest)} apart cannot be summed into steps of {durations.spell(grid.step)}. "
+                f"Read them with every='{rates.spelt(slowest)}'."
+            )
+        if grid.is_locked and not grid.lead and not found:  # a stamp that is a little early belongs to the next step
+            grid = grid._replace(lead=grid.usual // 10)
+    elif how == "mean over time":
+        rows = rows.lasting()
+    ticks = grid.ticks(rows.times)
+    edges = ticks - grid.lead if grid.lead else ticks
+    placed, held = np.full((len(rows.values), len(ticks) - 1), np.nan), 0
+    for k in reversed(range(len(placed))):
+        column = rows.times, np.ascontiguousarray(rows.values[k]), edges, grid, placed[k]
+        if how == "sum" and not k:
+            held = steps.sums(*column, has_beat)
+        elif how == "mean over time":
+            held = steps.means_over_time(*column, grid.holds_over_nan or k > 0)
+        else:
+            held = steps.means(*column, grid.holds_over_nan or k > 0, how == "rise" and not k)
+        if k in worded:  # a step has its last word
+            known = np.flatnonzero(~np.isnan(rows.values[k]))
+            lasts = known[(np.searchsorted(rows.times[known], edges[1:]) - 1).clip(0)]
+            placed[k] = np.where(np.isnan(placed[k]), np.nan, rows.values[k, lasts])
+    if grid.lead and grid.step >= durations.DAY and grid.zone == "UTC":  # offsets show summer time, but not its zone
+        own = np.searchsorted(edges, rows.times, "right") - 1
+        is_moved = np.abs(rows.times - ticks[own]) == durations.HOUR
+        ticks[own[is_moved]] = rows.times[is_moved]
+    return ticks[:-1], placed, held
 
 
 def step_of(series: xr.DataArray) -> int | None:
@@ -154,11 +140,11 @@ def mend_for_gaps(series: xr.DataArray, m: int) -> str:
     if not (step := step_of(series)):
         return "Fill the gaps, or give a shorter window."
     times = step * np.flatnonzero(np.isfinite(series.values))
-    steps, window = np.diff(times), m * step
+    apart, window = np.diff(times), m * step
     if series.attrs["max_gap"] != "0s":  # readings that lie off the grid may be a step further apart
-        steps[steps > step] += step
-    for gap in np.unique([durations.rounded_up(gap) for gap in np.unique(steps[steps > step])]):
-        ends = np.flatnonzero(steps > gap)
+        apart[apart > step] += step
+    for gap in np.unique([durations.rounded_up(gap) for gap in np.unique(apart[apart > step])]):
+        ends = np.flatnonzero(apart > gap)
         stretches = times[np.append(ends, -1)] - times[np.append(0, ends + 1)]
         if (stretches - window).clip(0).sum() > 0.8 * (stretches.sum() - window) > 0:
             spelt = durations.spell(int(gap))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from daskmds.durations import HOUR
-from daskmds.read.batches import Batch
+from daskmds.read.batches import Batch, respelt
 from daskmds.read.matrices import Sparse
 
 # An id that comes back after a longer pause begins a new record, as where receipts are numbered by the day.
@@ -36,6 +36,9 @@ def whole_records(*lines: Any) -> Batch:
         marks["labels"], groups = _recoded([batch.labels for batch in lines], [batch.groups for batch in lines])
         marks["groups"] = np.zeros(rows, np.int64)
         marks["groups"][record] = groups
-    items, entries = _recoded([batch.items for batch in lines], [batch.matrix.entries for batch in lines])
+    known: dict[str, str] = {}
+    items, entries = _recoded(
+        [respelt(batch.items, known) for batch in lines], [batch.matrix.entries for batch in lines]
+    )
     has_item = np.concatenate([np.diff(batch.matrix.starts) > 0 for batch in lines])
     return Batch(items, Sparse.of(record[has_item], entries, rows, len(items)), **marks)

@@ -1,23 +1,28 @@
 """Cells to float64, however the numbers are spelt."""
 
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from daskmds.errors import InputError, listing
+from daskmds.errors import InputError
+from daskmds.read import units
 from daskmds.read.cells import FALSE, TRUE
 
 Floats = NDArray[np.float64]
 
+_FILLERS = "[\\s'\u2019\xa0\u202f\"]"
 _PARTS = (
     r"^(?P<sign>[-+(]?)[$€£]?(?P<digits>[\d.,]*\d[\d.,]*)(?P<power>(?:[eE][-+]?\d+)?)"
     r"\)?(?P<minus>-?)(?P<unit>[^\d.,]*)$"
 )
 _SPELLINGS = {
-    ".": r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?",
-    ",": r"(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?",
+    ".": r"^(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?$",
+    ",": r"^(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?$",
 }
 
 
@@ -29,59 +34,118 @@ class CellError(InputError):
         self.cell, self.fault = cell, fault
 
 
+class Numbers(NamedTuple):
+    values: Floats  # NaN for words and infinities
+    mark: str | None = None  # the decimal mark, if it is known or the cells show it
+    units: frozenset[str] = frozenset()  # of the cells other than 0; "" for bare ones
+    by_comma: Floats | None = None  # the values, where they all read as 1,234 or 1.234 do
+    doubt: str | None = None  # such a cell, unless the point is beyond reasonable doubt
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())  # even a needless cast costs
 
 
-def distinct(cells: pa.Array) -> tuple[pd.Series, NDArray[np.int32]]:
+def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
     """The distinct cells, trimmed, and each cell's place among them: telemetry repeats itself."""
-    coded = pc.dictionary_encode(cells.cast(pa.string()).fill_null(""))
-    return pd.Series(pc.utf8_trim_whitespace(coded.dictionary), dtype="string[pyarrow]"), coded.indices.to_numpy()
+    if pa.types.is_dictionary(cells.type):
+        words, places = distinct(
+            pa.concat_arrays([as_text(cells.dictionary), pa.array([""][: cells.null_count], pa.string())])
+        )
+        return words, places[cells.indices.fill_null(len(cells.dictionary)).to_numpy()]
+    texts = as_text(cells)
+    coded = pc.dictionary_encode(texts.fill_null("") if texts.null_count else texts)
+    return pc.utf8_trim_whitespace(coded.dictionary), coded.indices.to_numpy()
 
 
-def to_numbers(cells: pa.Array, decimal: str | None = None) -> tuple[Floats, set[str]]:
-    """Return the numbers, with NaN for words, and what they showed: their decimal mark, and any unit."""
+def mark_in(cells: Iterable[Any]) -> str | None:
+    """The decimal mark of the first of these cells that fits only one."""
+    for cell in cells:
+        if isinstance(cell, str) and (parts := re.match(_PARTS, re.sub(_FILLERS, "", cell))):
+            fits = [mark for mark, spelling in _SPELLINGS.items() if re.match(spelling, parts["digits"])]
+            if len(fits) == 1:
+                return fits[0]
+    return None
+
+
+def _has(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
+
+
+def _plain(cells: pa.Array) -> Floats | None:
+    """Cells that are all blank or as a program writes numbers, at a tenth of the cost of other spellings."""
+    if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
+        cells = pc.if_else(lengths.cast(pa.bool_()), cells, None)
+    try:
+        cells[:20].cast(pa.float64())  # a cast that fails is slow
+        return _finite(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def to_numbers(cells: pa.Array, decimal: str | None = None, unit: str | None = None, doubts: bool = False) -> Numbers:
+    """Cells with a unit of their own are converted to `unit`. `doubts` is for files where 1.234 is often a thousand."""
     if not pa.types.is_string(cells.type):
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), set()
-    if decimal != ",":
-        try:
-            return cells.cast(pa.float64()).to_numpy(zero_copy_only=False), set()
-        except pa.ArrowInvalid:
-            pass
+        return Numbers(_finite(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)))
+    if decimal != "," and (values := _plain(cells)) is not None:
+        has_points = not decimal and (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord(".")).any()
+        pointed = cells.filter(pc.match_substring(cells, "."))[:100].to_pylist() if has_points else []
+        if not pointed or (decimal := mark_in(pointed)):
+            return Numbers(values, decimal, frozenset([""] if (values > 0).any() or (values < 0).any() else []))
     words, places = distinct(cells)
-    bare = words.str.replace("[\\s'\u2019\xa0\u202f\"]", "", regex=True).str.replace("\u2212", "-")
-    values = np.full(len(words), np.nan)
-    for spellings, value in (TRUE, 1.0), (FALSE, 0.0):
-        values[bare.str.lower().isin(spellings).to_numpy(bool)] = value
-    numeric = (bare.str.contains(r"\d") & ~bare.str.contains(r"^[#A-Za-z]")).to_numpy(bool)
+    found = _spelt(words, decimal, unit, doubts)
+    return found._replace(
+        values=found.values[places], by_comma=None if found.by_comma is None else found.by_comma[places]
+    )
+
+
+def _spelt(words: pa.Array, decimal: str | None, unit: str | None, doubts: bool) -> Numbers:
+    bare = pc.replace_substring(pc.replace_substring_regex(words, _FILLERS, ""), "\u2212", "-")
+    numeric, others = _has(bare, r"^(\p{Nd}|[^#A-Za-z].*\p{Nd})"), np.full(len(words), np.nan)
+    for k, word in zip(np.flatnonzero(~numeric), bare.filter(~numeric).to_pylist(), strict=True):
+        others[k] = 1 if word.lower() in TRUE else 0 if word.lower() in FALSE else np.nan
     if not numeric.any():
-        return values[places], set()
-    parts = pc.extract_regex(pa.array(bare[numeric], pa.string()), _PARTS)
+        return Numbers(others, decimal)
+    words, parts = words.filter(numeric), pc.extract_regex(bare.filter(numeric), _PARTS)
     if parts.null_count:
-        raise CellError(words[numeric].iloc[pc.index(parts.is_null(), True).as_py()], "is not a number")
-    sign, digits, power, minus, unit = (pd.Series(part, dtype="string[pyarrow]") for part in parts.flatten())
-    mark = _decimal_mark(digits, words[numeric], decimal)
-    digits = digits.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
-    sizes = pa.array(digits + power, pa.string()).cast(pa.float64()).to_numpy()
-    values[numeric] = np.where((sign.isin(["-", "("]) | (minus == "-")).to_numpy(bool), -sizes, sizes)
-    return values[places], {f"unit {name}" for name in unit.unique() if name} | ({","} if mark == "," else set())
-
-
-def _decimal_mark(digits: pd.Series, words: pd.Series, decimal: str | None) -> str:
-    fits = {mark: digits.str.fullmatch(_SPELLINGS[mark]).to_numpy(bool) for mark in decimal or ".,"}
+        raise CellError(words[pc.index(parts.is_null(), True).as_py()], "is not a number")
+    sign, digits, power, minus, own_units = parts.flatten()
+    fits = {mark: _has(digits, _SPELLINGS[mark]) for mark in decimal or ".,"}
     possible = [mark for mark, fit in fits.items() if fit.all()]
     if not possible:
-        odd = np.argmin(max(fits.values(), key=np.count_nonzero))
-        raise CellError(words.iloc[odd], "is not spelt as the column's other numbers are")
-    commas = digits.str.contains(",").to_numpy(bool)
-    if len(possible) == 2 and commas.any():
-        fault = "may have a decimal comma or a thousands separator. Set decimal to ',' or '.'"
-        raise CellError(words.iloc[np.argmax(commas)], fault)
-    return possible[0]
+        odd = words[np.argmin(max(fits.values(), key=np.count_nonzero))]
+        raise CellError(odd, "is not spelt as the file's other numbers are. Mend it, or set decimal")
+    names, unit_places = distinct(own_units)
+    factors = {name: units.factor(name, unit) if name and unit else None for name in names.to_pylist()}
+    scale = np.array([size or 1 for size in factors.values()])[unit_places]
+    scale = np.where(_has(sign, "[-(]") | _has(minus, "-"), -scale, scale)
+
+    def read(mark: str) -> Floats:
+        pointed = pc.replace_substring(pc.replace_substring(digits, ".,".replace(mark, ""), ""), ",", ".")
+        values = others.copy()
+        values[numeric] = pc.binary_join_element_wise(pointed, power, "").cast(pa.float64()).to_numpy() * scale
+        return _finite(values)
+
+    values = read(possible[0])
+    shown = names.take(np.unique(unit_places[values[numeric] != 0])).to_pylist()
+    found = Numbers(values, possible[0], frozenset("" if factors[name] else name for name in shown))
+    if len(possible) == 1:
+        return found
+    marked = _has(digits, "[.,]")
+    if not marked.any():
+        return found._replace(mark=None)
+    # Beside 900, 1.200 is no decimal: what writes the zeros of the one would write 900.000.
+    doubts = doubts or bool(_has(digits, r",|^\d{3}$").any())
+    return found._replace(mark=None, by_comma=read(","), doubt=words[np.argmax(marked)].as_py() if doubts else None)
 
 
-def sole_unit(shown: set[str], column: str) -> str | None:
-    units = sorted(fact.removeprefix("unit ") for fact in shown if fact.startswith("unit "))
-    if len(units) > 1:
-        raise InputError(f"Column {column!r} mixes the units {listing(units)}. Convert it to one.")
-    return units[0] if units else None
+def settled(numbers: Numbers, mark: str | None) -> Floats:
+    """The values, given the decimal mark that other cells have shown."""
+    if numbers.doubt and not mark:
+        fault = "may have a decimal mark or a thousands separator. Set decimal to ',' or '.'"
+        raise CellError(numbers.doubt, fault)
+    return numbers.by_comma if mark == "," and numbers.by_comma is not None else numbers.values

@@ -1,6 +1,5 @@
 """A series before it is on a grid."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,8 @@ import numpy as np
 import pandas as pd
 
 from daskmds import tasks
-from daskmds.durations import HOUR, stamp
-from daskmds.errors import InputError
 from daskmds.read.numbers import Floats
 from daskmds.read.stamps import Times
-from daskmds.read.zones import refuse_repeated_hour
 
 _PIECE = 2**20  # rows
 
@@ -68,50 +64,18 @@ def joined(parts: list[Any]) -> Any:
     return whole
 
 
-def _same(a: Floats, b: Floats) -> Any:
-    return (a == b) | (np.isnan(a) & np.isnan(b))
-
-
-def blank_out(values: Floats, codes: list[float]) -> None:
+def blank_out(values: Floats, codes: list[float], terms: int) -> None:
     """Turn the codes for no reading into NaN. In a carried column, 0 is always a reading."""
     for code in codes:
-        rows = values if code else values[:1]
+        rows = values if code else values[:terms]
         with np.errstate(over="ignore"):
             rows[(rows == code) | (rows == np.float32(code))] = np.nan
 
 
-def tidy(times: Times, values: Floats, wall_clock: bool, advice: Callable[[int], str]) -> Readings:
-    """Sort, count identical rows once, and refuse conflicts too regular to be a logger's hiccup."""
-    if (times[1:] > times[:-1]).all():
-        return Readings(times, values)
-    if not (times[1:] >= times[:-1]).all():
-        order = np.argsort(times, kind="stable")
-        times, values = times[order], values[:, order]
-    repeat = np.append(False, times[1:] == times[:-1])
-    shared = np.flatnonzero(repeat | np.append(repeat[1:], False))
-    values = values.copy()
-    values[:, shared] = values[:, shared[np.lexsort((*values[::-1, shared], times[shared]))]]
-    again = np.flatnonzero(repeat)
-    # NaN sorts last, and says nothing beside a number.
-    needless = _same(values[0, again], values[0, again - 1]) | np.isnan(values[0, again])
-    conflicts = np.unique(times[again[~needless]])
-    if len(conflicts) > max(3, 0.2 * (len(times) - len(again))) or _is_stretch(conflicts, times[~repeat]):
-        if wall_clock and np.ptp(conflicts // HOUR % 24) == 0:
-            refuse_repeated_hour(conflicts)
-        raise InputError(
-            f"{len(conflicts):,} time stamps, from {stamp(conflicts[0])} on, each have several different readings, "
-            f"as when two meters are mixed. {advice(int(conflicts[0]))}"
-        )
-    if wall_clock and len(conflicts):
-        hours, counts = np.unique(conflicts // HOUR * HOUR, return_counts=True)
-        stamps = np.diff(np.searchsorted(times[~repeat], [hours, hours + HOUR]), axis=0)[0]
-        refuse_repeated_hour(hours[2 * counts >= stamps])
-    keep = np.ones(len(times), bool)
-    keep[again[needless]] = False
-    return Readings(times[keep], values[:, keep])
-
-
-def _is_stretch(conflicts: Times, stamps: Times) -> bool:
-    """Whether conflicts fill some stretch, as where a second meter's file overlaps the first's in part."""
-    places = np.searchsorted(stamps, conflicts)
-    return bool((places[50:] - places[:-50] < 75).any())
+def added(terms: Floats) -> Floats:
+    """A blank makes the sum missing, as of three phases; unless the terms take turns, as tariffs do."""
+    filled = np.count_nonzero(~np.isnan(terms), axis=0)
+    take_turns = np.count_nonzero(filled == 1) > np.count_nonzero(filled > 1)
+    return np.where(
+        filled >= (1 if take_turns else np.isfinite(terms).any(axis=1).sum() or 1), np.nansum(terms, axis=0), np.nan
+    )

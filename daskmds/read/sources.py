@@ -12,12 +12,13 @@ from dask.delayed import Delayed
 
 from daskmds import tasks
 from daskmds.errors import InputError, listing
-from daskmds.read.batches import Roles, cells_of, from_sparse, from_table
+from daskmds.read.batches import Roles, from_sparse, from_table
 from daskmds.read.cells import plain
 from daskmds.read.contents import Facts
 from daskmds.read.files import is_paths
 from daskmds.read.switches import MOST_ITEMS
-from daskmds.read.zones import NO_ZONE
+from daskmds.read.tables import cells_of
+from daskmds.read.zones import NO_ZONE, name_of
 
 _CELLS, _ENTRIES = 2**24, 2**20  # in a partition of a table, and of a sparse matrix, in memory
 _INDEX = "(index)"
@@ -95,7 +96,7 @@ def _of_table(table: Any, asked: Roles) -> Source:
     sample = table._meta if lazy else table
     roles = _roles(sample, asked)
     clock = None if roles.time is None else sample.index if roles.time == _INDEX else sample[roles.time]
-    zone = None if clock is None else getattr(cells_of(clock[:1]).type, "tz", None)
+    zone = None if clock is None else getattr(clock.dtype, "tz", None) or getattr(cells_of(clock[:1]).type, "tz", None)
     kind = None if roles.by is None else sample[roles.by].dtype
     order = tuple(map(str, kind.categories)) if isinstance(kind, pd.CategoricalDtype) and kind.ordered else ()
     if lazy:
@@ -105,7 +106,7 @@ def _of_table(table: Any, asked: Roles) -> Source:
         batches = [tasks.task(from_table, table.iloc[at : at + step], roles) for at in range(0, len(table), step)]
     form = "long" if roles.item is not None else "wide" if roles.basket is None else "baskets"
     by = None if roles.by is None else str(roles.by)
-    return Source(batches, form, roles.time is not None, by, NO_ZONE if zone is None else str(zone), order)
+    return Source(batches, form, roles.time is not None, by, NO_ZONE if zone is None else name_of(zone), order)
 
 
 def _of_sparse(matrix: Any) -> Source:

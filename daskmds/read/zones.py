@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskmds.durations import DAY, HOUR, stamp
@@ -15,6 +16,10 @@ from daskmds.read.cells import plain
 Times = NDArray[np.int64]
 
 NO_ZONE = "none"  # the stamps came without one, and are kept as written
+# One zone for each of the wall-clock hours at which summer time ends, or did.
+_CHANGING = """Europe/Berlin America/New_York Europe/London Europe/Athens Australia/Sydney Pacific/Auckland
+America/Mexico_City America/Santiago America/Sao_Paulo America/Asuncion America/Havana Asia/Jerusalem Asia/Beirut
+Asia/Tehran Africa/Cairo""".split()
 
 
 def zone_named(name: str) -> tzinfo:
@@ -29,9 +34,34 @@ def zone_named(name: str) -> tzinfo:
     raise InputError(f"timezone={name!r} is not known. Give a name from the tz database, such as 'Europe/Berlin'.")
 
 
+def name_of(zone: tzinfo | str) -> str:
+    """Of a zone from any library; UTC for one that has no name in the tz database."""
+    try:
+        name = zone if isinstance(zone, str) else pa.scalar(pd.Timestamp(0, tz=zone).to_pydatetime()).type.tz
+        zone_named(name)
+        return name
+    except (ValueError, TypeError, pa.ArrowException):
+        return "UTC"
+
+
 def to_wall(times: NDArray[np.int64] | NDArray[np.datetime64], zone: str) -> pd.DatetimeIndex:
     """What the zone's clocks showed at these UTC times."""
     return pd.DatetimeIndex(times.astype("M8[ns]"), tz="UTC").tz_convert(zone_named(zone)).tz_localize(None)
+
+
+def from_wall(wall: Times, zone: str) -> Times:
+    """When the zone's clocks first showed these times, or passed them."""
+    if zone == NO_ZONE:
+        return wall
+    index, summer = pd.DatetimeIndex(wall.view("M8[ns]")), np.ones(len(wall), bool)
+    return index.tz_localize(zone_named(zone), ambiguous=summer, nonexistent="shift_forward").asi8
+
+
+def _passes(wall: Times, zone: str) -> tuple[Times, Times]:
+    """The first and the last time at which the clocks showed these; NaT's number where they never did."""
+    index, rules = pd.DatetimeIndex(wall.view("M8[ns]")), zone_named(zone)
+    both = [index.tz_localize(rules, np.full(len(wall), summer), nonexistent="NaT").asi8 for summer in (True, False)]
+    return np.minimum(*both), np.maximum(*both)
 
 
 def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
@@ -39,16 +69,13 @@ def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
 
     For a file that begins in that hour, so does what follows it, or `after`, the last time before the file.
     """
-    index, rules = pd.DatetimeIndex(wall.view("M8[ns]")), zone_named(zone)
-    early, late = (
-        index.tz_localize(rules, ambiguous=np.full(len(wall), summer), nonexistent="NaT") for summer in (True, False)
-    )
-    if early.hasnans:
+    times, later = _passes(wall, zone)
+    for never in wall[times == pd.NaT.value][:1]:
+        winter = pd.Timestamp(int(never) - DAY, tz="UTC").tz_convert(zone_named(zone)).strftime("%z")
         raise InputError(
-            f"The clocks of {zone} never showed {stamp(wall[np.argmax(early.isna())])}: summer time skipped it. "
-            "If the logger keeps winter time all year, give a fixed timezone such as '+01:00'."
+            f"The clocks of {zone} never showed {stamp(never)}: summer time skipped it. "
+            f"If the logger keeps winter time all year, set timezone to '{winter[:3]}:{winter[3:5]}'."
         )
-    times, later = (pick(early.asi8, late.asi8) for pick in (np.minimum, np.maximum))
     twice = np.flatnonzero(times != later)
     if len(wall) and wall[0] > wall[-1]:
         twice = twice[::-1]
@@ -63,13 +90,24 @@ def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
     return times
 
 
+def counted_to_utc(days: Times, since: Times, period: int, zone: str, after: int | None) -> Times:
+    """Of numbered hours or periods. A day that is numbered up to 23 or 25 hours counts on from its midnight."""
+    own, places = np.unique(days, return_inverse=True)
+    starts, ends = from_wall(own, zone), np.zeros(len(own), np.int64)
+    np.maximum.at(ends, places, since + period)
+    counts_on = (ends == from_wall(own + DAY, zone) - starts)[places]
+    times = starts[places] + since
+    times[~counts_on] = to_utc((days + since)[~counts_on], zone, after)
+    return times
+
+
 def refuse_repeated_hour(suspects: Times) -> None:
-    """Refuse wall-clock times that came twice, if they did so when clocks go back."""
-    when = pd.DatetimeIndex(suspects.view("M8[ns]"))
-    sunday_night = ((when.day_of_week == 6) & (when.hour < 4)) | ((when.day_of_week == 5) & (when.hour == 23))
-    if (changing := sunday_night & when.month.isin([3, 4, 9, 10, 11])).any():
-        hour = suspects[np.argmax(changing)] // HOUR * HOUR
-        raise InputError(
-            f"The hour from {stamp(hour)} comes twice, as it does when summer time ends. "
-            "Give the clock's timezone, such as 'Europe/Berlin'."
-        )
+    """Refuse wall-clock times that came twice, if clocks went back then and that hour came twice on no other day."""
+    hours = np.unique(suspects // HOUR * HOUR)
+    for zone in _CHANGING if len(hours) else ():
+        is_repeated = np.not_equal(*_passes(hours, zone))
+        for hour in hours[is_repeated & ~np.isin(hours % DAY, hours[~is_repeated] % DAY)][:1]:
+            raise InputError(
+                f"The hour from {stamp(hour)} comes twice, as it does when summer time ends. "
+                f"Give the clock's timezone by its name, in the form of {zone!r}."
+            )

@@ -1,5 +1,6 @@
 """`select_salient`, and the Dataset that it returns."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,11 @@ def _with_discords(profile: Profile, picks: Picks, wanted: int) -> Picks:
     return Picks(*columns)
 
 
+def _most_frequent(words: Any) -> str:
+    counts = Counter(words.tolist())
+    return max(sorted(counts), key=lambda word: counts[word] if word else 0)
+
+
 def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float) -> xr.Dataset:
     m, start, family, dim = source.m, picks.start, picks.family, profile["value"].dims[0]
     shapes, member = source.shapes(start), family >= 0
@@ -132,6 +138,11 @@ def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float)
             average = xr.Variable((each, "lag"), rows).mean("lag", skipna=True)
             title = f"mean {carried.attrs.get('long_name', name)}"
             coords[variable_name(str(name))] = variable(each, average, title, carried.attrs.get("units", "unknown"))
+        elif name != dim and carried.ndim and carried.dtype.kind in "OT":
+            usual = [_most_frequent(carried.values[at : at + m]) for at in start]
+            coords[variable_name(str(name))] = variable(
+                each, np.array(usual, object), str(carried.attrs.get("long_name", name))
+            )
     covered = np.diff(np.sort(start), append=np.inf).clip(max=m).sum()
     attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
     attrs |= {"series": profile["value"].attrs.get("long_name", "value"), "samples": profile.sizes[dim]}

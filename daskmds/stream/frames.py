@@ -10,11 +10,12 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import InputError, whole_number
+from daskmds.read import calendar
 from daskmds.read.batches import Batch, times_of
 from daskmds.read.cells import look
 from daskmds.read.files import natural
 from daskmds.read.matrices import Indices
-from daskmds.read.zones import NO_ZONE, to_wall, zone_named
+from daskmds.read.zones import NO_ZONE, from_wall, to_wall
 from daskmds.variables import variable
 
 MOST_FRAMES = 100_000
@@ -29,7 +30,7 @@ class Framing:
     by: str | None = None
     zone: str = NO_ZONE
     order: tuple[str, ...] = ()
-    origin: int = 0  # the first record's midnight, on the local clock
+    origin: int = 0  # the midnight of the first record's day or month, on the local clock
 
     @classmethod
     def asked(cls, frame: durations.Length | None, by: Any) -> "Framing":
@@ -54,7 +55,8 @@ class Framing:
         return replace(self, zone=zone, order=order)
 
     def from_midnight(self, first: int) -> "Framing":
-        return replace(self, origin=int(to_wall(np.array([first]), self.zone)[0].normalize().value))
+        assert self.span
+        return replace(self, origin=calendar.start_of(int(to_wall(np.array([first]), self.zone)[0].value), self.span))
 
     def described(self) -> dict[str, Any]:
         if self.span:
@@ -64,13 +66,10 @@ class Framing:
     def starts(self, numbers: Any) -> Indices:
         """When these frames begin, in UTC. Frames over an hour keep to the local clock across summer time."""
         assert self.span
-        local = self.span > durations.HOUR
-        wall = self.origin + np.asarray(numbers, np.int64) * self.span * local
-        if self.zone != NO_ZONE:
-            index = pd.DatetimeIndex(wall.view("M8[ns]"))
-            summer = np.ones(len(wall), bool)
-            wall = index.tz_localize(zone_named(self.zone), ambiguous=summer, nonexistent="shift_forward").asi8
-        return wall + np.asarray(numbers, np.int64) * self.span * (not local)
+        local, numbers = self.span > durations.HOUR, np.asarray(numbers, np.int64)
+        return from_wall(calendar.moved(self.origin, self.span, numbers * local), self.zone) + numbers * self.span * (
+            not local
+        )
 
     def numbers(self, low: int, high: int) -> range:
         """The frames from that of one time, or row, to that of another."""

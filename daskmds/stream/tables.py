@@ -1,6 +1,7 @@
 """`burt_tables`: each partition counts its frames, and a tree adds the counts up."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,9 @@ from daskmds import tasks
 from daskmds.durations import Length
 from daskmds.errors import InputError, whole_number
 from daskmds.history.read_records import batches_of
-from daskmds.read.batches import Batch, Roles
+from daskmds.read.batches import Batch, Roles, folded, respelt
 from daskmds.read.files import natural
-from daskmds.read.long import whole_records
-from daskmds.read.matrices import Indices, mirror
+from daskmds.read.matrices import Indices, Sparse, mirror
 from daskmds.read.sources import Source
 from daskmds.stream.frames import Framing
 from daskmds.stream.items import frequent, total
@@ -42,8 +42,22 @@ def _check_size(frames: int, items: int) -> None:
         )
 
 
+def _spelt_alike(parts: Sequence[_Counts]) -> list[_Counts]:
+    known: dict[str, str] = {}
+
+    def spelt(items: pd.Index | None) -> pd.Index | None:
+        return None if items is None else pd.Index(respelt(items, known), dtype=object)
+
+    return [
+        replace(part, items=spelt(part.items), totals=part.totals.set_axis(spelt(part.totals.index))) for part in parts
+    ]
+
+
 def _count(chosen: pd.Index | None, most: int, batch: Batch, framing: Framing, before: int) -> _Counts:
-    totals = pd.Series(batch.matrix.counts(), pd.Index(batch.items, dtype=object))
+    names = batch.items
+    if chosen is not None and isinstance(batch.matrix, Sparse):
+        names = respelt(names, {folded(item): item for item in chosen})
+    totals = pd.Series(batch.matrix.counts(), pd.Index(names, dtype=object))
     earliest = int(batch.times.min()) if batch.times is not None and batch.rows else None
     items = totals.index if chosen is None else chosen
     if len(items) > most:
@@ -64,7 +78,8 @@ def _moved(table: Indices, places: Indices, size: int) -> Indices:
     return np.tril(moved)
 
 
-def _add(most: int, *parts: _Counts) -> _Counts:
+def _add(most: int, are_baskets: bool, *given: _Counts) -> _Counts:
+    parts = _spelt_alike(given) if are_baskets else given
     totals = total(part.totals for part in parts)
     earliest = min((part.earliest for part in parts if part.earliest is not None), default=None)
     items = parts[0].items
@@ -98,7 +113,10 @@ def _one_pass(source: Source, framing: Any, chosen: pd.Index | None, most: int) 
         if isinstance(framing, Framing) and framing.rows:
             before = call(_after)(before, batch)
     while len(level) > 1:
-        level = [call(partial(_add, most))(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        level = [
+            call(partial(_add, most, source.form == "baskets"))(*level[at : at + _FAN_IN])
+            for at in range(0, len(level), _FAN_IN)
+        ]
     return tasks.compute(level[0], framing)
 
 
@@ -183,8 +201,6 @@ def burt_tables(
     """
     framing, most = Framing.asked(frame, by), whole_number("max_items", max_items, 2, 20_000)
     source = batches_of(records, Roles(time, by, record, item))
-    if source.form == "long" and source.batches:
-        source = source._replace(batches=[dask.delayed(whole_records, pure=False)(*source.batches)])
     counts, framing = _aggregate(source, framing.of(source.timed, source.zone, source.order), most)
     assert counts.items is not None
     keys = framing.all_keys(counts.frames)

@@ -20,7 +20,7 @@ def lags(result: xr.Dataset) -> tuple[Any, str]:
     m = result.attrs["window"]
     if "step" not in result.attrs:
         return np.arange(m), "samples"
-    step = pd.Timedelta(result.attrs["step"]).value / 1e9
+    step = durations.nanoseconds("step", result.attrs["step"]) / 1e9
     units = ("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3)
     unit, size = next((pair for pair in units if m * step >= 2 * pair[1]), units[-1])
     return np.arange(m) * step / size, unit
@@ -28,7 +28,11 @@ def lags(result: xr.Dataset) -> tuple[Any, str]:
 
 def window(result: xr.Dataset) -> str:
     m, step = result.attrs["window"], result.attrs.get("step")
-    return f"{durations.about(m * pd.Timedelta(step).value / 1e9)} ({m:,} samples)" if step else f"{m:,} samples"
+    return (
+        f"{durations.about(m * durations.nanoseconds('step', step) / 1e9)} ({m:,} samples)"
+        if step
+        else f"{m:,} samples"
+    )
 
 
 def picked(atlas: xr.Dataset) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from daskmds import durations
 from daskmds.errors import InputError, listing
 from daskmds.read.cells import plain
 from daskmds.read.zones import to_wall
@@ -102,7 +103,9 @@ def colouring(atlas: xr.Dataset, color: Any) -> Colouring:
         if isinstance(series.index, pd.DatetimeIndex) and atlas["time"].dtype.kind == "M" and series.count():
             series = series.dropna().sort_index()
             index = (series.index.tz_convert(None) if series.index.tz else series.index).as_unit("ns")
-            middles = atlas["time"].values + pd.Timedelta(atlas.attrs["step"]) * (atlas.attrs["window"] // 2)
+            middles = atlas["time"].values + pd.Timedelta(durations.nanoseconds("step", atlas.attrs["step"])) * (
+                atlas.attrs["window"] // 2
+            )
             return _by_value(title, series.to_numpy()[(index.searchsorted(middles, "right") - 1).clip(0)])
         if len(series) == atlas.sizes["subsequence"]:
             return _by_value(title, series.to_numpy())

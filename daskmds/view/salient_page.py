@@ -10,6 +10,8 @@ from bokeh.layouts import column, row
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from daskmds import durations
+from daskmds.read import calendar
 from daskmds.read.zones import to_wall
 from daskmds.view import captions, page_style
 from daskmds.view.colours import GREY, INK, PALETTE, Colouring, clock, colour_of, colouring, colourings, titled
@@ -47,9 +49,12 @@ def _clock(result: xr.Dataset, samples: int) -> dict[str, Any]:
     """Sample k is drawn at k * step plus the origin of the last change of the clocks."""
     if "step" not in result.attrs:
         return {"step": 1, "changes": [0], "origins": [0]}
-    step, first = pd.Timedelta(result.attrs["step"]).value, pd.Timestamp(result.attrs["first_time"]).value
-    at = np.arange(0, samples, max(1, 900 * 10**9 // step))
-    origins = to_wall(first + at * step, result.attrs["timezone"]).as_unit("ns").asi8 - at * step
+    step, first = durations.nanoseconds("step", result.attrs["step"]), pd.Timestamp(result.attrs["first_time"]).value
+    at, zone = np.arange(0, samples, max(1, 900 * 10**9 // step)), result.attrs["timezone"]
+    wall = to_wall(first + at * step, zone).as_unit("ns").asi8
+    if step >= durations.DAY:  # days and months are the calendar's
+        wall = calendar.moved(int(wall[0]), step, at)
+    origins = wall - at * step
     changes = np.flatnonzero(np.append(True, np.diff(origins)))
     return {"step": step / 1e6, "changes": at[changes].tolist(), "origins": (origins[changes] / 1e6).tolist()}
 

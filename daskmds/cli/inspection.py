@@ -1,0 +1,256 @@
+"""`daskmds inspect`: how input is read, what it holds, and the command to go on with."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from daskmds import durations
+from daskmds.cli.exits import BAD_INPUT
+from daskmds.cli.summaries import Summary, of_reading
+from daskmds.errors import InputError, counted, listing, redacted
+from daskmds.history.read_records import RecordFiles
+from daskmds.history.records import as_records
+from daskmds.history.series import from_files
+from daskmds.profile.job import LEAST_WINDOW
+from daskmds.profile.periods import periods
+from daskmds.read import columns, forms
+from daskmds.read.batches import Roles
+from daskmds.read.contents import Broken, Facts
+from daskmds.read.extract import schemas
+from daskmds.read.files import File, expand
+from daskmds.read.formats import open_tables
+from daskmds.read.grid import step_of
+from daskmds.read.layout import ASCII
+from daskmds.read.options import checked
+from daskmds.read.records import reader_of
+from daskmds.read.tables import Table
+from daskmds.read.time_formats import SPREADSHEET, UNITS, WRITTEN, Clock
+from daskmds.read.zones import NO_ZONE, to_wall
+
+_OF_RECORDS = {"record", "item", "columns", "ignore", "present", "absent"}
+_OF_SERIES = {"column", "every", "how", "max_gap", "cumulative", "duplicates", "total_row", "missing", "decimal"}
+_OF_SERIES |= {"carry", "name", "units"}
+_SHOWN, _COLUMNS = 5, 30
+
+
+class _Report:
+    """Facts, each with a line for people."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.facts: Facts = {}
+
+    def add(self, title: str, text: str, **facts: Any) -> None:
+        self.lines.append(f"{title + ':' if title else '':<14}{text}")
+        self.facts |= facts
+
+
+def _layout(report: _Report, table: Table) -> None:
+    report.add("Format", table.file.kind.replace("sheet", "workbook") if table.sheets or not table.layout else "text")
+    if table.sheets:
+        report.add("Sheet", listing(table.sheets), sheet=list(table.sheets))
+    if layout := table.layout:
+        encoding = "utf-8" if layout.encoding == ASCII else layout.encoding
+        report.add("Encoding", encoding, encoding=encoding)
+        report.add("Separator", f"{layout.separator!r}, with the quote {layout.quote!r}", separator=layout.separator)
+        report.facts["quote"] = layout.quote
+    if layout := layout or next(iter(table.sheets.values()), None):
+        header = "none" if layout.header is None else f"row {layout.header}, counting from 0"
+        report.add("Header", header, header=layout.header)
+
+
+def _columns(report: _Report, table: Table, uses: dict[int, str]) -> None:
+    found = [
+        {"name": name, "holds": table.look(k), "first": str(table.sample(k)[0].as_py()), "use": uses.get(k)}
+        for k, name in enumerate(table.names[:_COLUMNS])
+    ]
+    report.add(
+        "Columns",
+        f"{len(table.names):,}" + f", of which the first {_COLUMNS}" * (len(found) < len(table.names)),
+        columns=found,
+    )
+    width = max(len(repr(own["name"])) for own in found)
+    for k, own in enumerate(found):
+        first = repr(str(own["first"])[:30])
+        report.lines.append(
+            f"  {k:>2}  {own['name']!r:<{width}}  {own['holds']:<7}  {first:<32}  {own['use'] or ''}".rstrip()
+        )
+
+
+def _clock(report: _Report, table: Table, clock: Clock | None, order: str | None, zone: str) -> None:
+    if clock is None:
+        return report.add("Time", "none, so rows go by their order", time=[])
+    spelt = {WRITTEN: f"dates, {order}" if order else "dates", SPREADSHEET: "a spreadsheet's days"}.get(
+        clock.format, clock.format
+    )
+    if clock.format in UNITS:
+        spelt = f"Unix time in {clock.format}" if clock.is_unix else f"{clock.format} since a start"
+    if clock.roles.keys() & {"hour", "period"} and "minute" not in clock.roles:
+        spelt += f"; number {clock.first} is the {durations.spell(clock.period)} from midnight"
+    names = [table.names[k] for k in clock.columns]
+    text = f"{listing(names)}: {spelt}; " + ("no time zone" if zone == NO_ZONE else f"time zone {zone}")
+    report.add("Time", text, time=names, time_format=order or clock.format, timezone=zone)
+
+
+def _gaps(report: _Report, series: xr.DataArray, labels: Any) -> None:
+    edges = np.flatnonzero(np.diff(np.isnan(series.values), prepend=False, append=False)).reshape(-1, 2)
+    lengths, step = edges[:, 1] - edges[:, 0], step_of(series)
+    text = "none"
+    if len(lengths):
+        longest = f"{lengths.max():,} samples" if step is None else durations.about(lengths.max() * step / 1e9)
+        text = f"{len(lengths):,}; the longest, of {longest}, from {labels([edges[lengths.argmax(), 0]])[0]}"
+    report.add("Gaps", text, gaps=len(lengths))
+
+
+def _window(series: xr.DataArray) -> list[str]:
+    """The series' strongest period, or a short window; and what it takes to go on despite the gaps."""
+    step, known = step_of(series), np.isfinite(series.values)
+    found = periods(series.values, durations.DAY / step if step else np.inf)
+    stretches = np.diff(np.flatnonzero(np.diff(known, prepend=False, append=False)))[::2]
+    m = max(LEAST_WINDOW, min(round(found[0]) if found else 60, series.size // 4, int(stretches.max(initial=0)) // 2))
+    is_voided = (stretches - m + 1).clip(0).sum() < (known.sum() - m + 1) / 2
+    return [
+        "--window",
+        durations.spell(m * step) if step and step % 10**6 == 0 else str(m),
+        *["--allow-gaps"] * bool(is_voided),
+    ]
+
+
+def _series(report: _Report, files: list[File], table: Table, given: Facts, flags: Facts) -> list[str]:
+    asked = checked(given)
+    try:
+        schema = next(iter(schemas([table], asked, {}, Broken(False)).values()))[1]
+    except InputError:
+        looks = [table.look(k) for k in range(len(table.names))]
+        roles = columns.time_roles(table, asked.get("time"), looks, has_fields=True)
+        others = columns.value_columns(table, looks, list(roles.values()))
+        is_daily = columns.day_columns(table, others, is_asked=True)
+        if "column" in given or "form" in given or is_daily or len(others) < 2:
+            raise
+        report.add("Note", f"of several numeric columns, the first is shown: {listing(table.names[k] for k in others)}")
+        given["column"] = [table.names[others[0]] if table.names.count(table.names[others[0]]) == 1 else others[0]]
+        return _series(report, files, table, given, flags)
+    uses = dict.fromkeys(schema.carried, "carried") | dict.fromkeys(schema.where, "where")
+    uses |= dict.fromkeys(schema.clock.columns if schema.clock else (), "time")
+    uses |= dict.fromkeys(schema.values, "added up" if schema.values[1:] else "readings")
+    uses |= {
+        k: f"readings from {durations.stamp(start)[11:16]}"
+        for k, start in zip(schema.values, schema.starts, strict=False)
+    }
+    _columns(report, table, uses)
+    history, series, _ = from_files(None, files, asked, revise=False, **flags)[0]
+    found, zone, dim = history.manifest.found, history.manifest.zone(), series.dims[0]
+    order = (asked | found).get("time_format") if schema.clock and schema.clock.format == WRITTEN else None
+    _clock(report, table, schema.clock, order, zone)
+    decimal, unit = schema.decimal or found.get("decimal", "."), series.attrs.get("units")
+    report.add("Numbers", f"decimal mark {decimal!r}", decimal=decimal)
+    report.add("Series", f"{series.name!r}, in {unit or 'no stated unit'}", name=series.name, units=unit)
+
+    def labels(places: Any) -> list[str]:
+        own = series[dim].values[places]
+        return list(map(str, own if dim == "sample" else to_wall(own, zone)))
+
+    firsts = dict(zip(labels(slice(_SHOWN)), series.values[:_SHOWN].tolist(), strict=False))
+    for k, (label, value) in enumerate(firsts.items()):
+        report.add("" if k else "First values", f"{label}  {value:.10g}")
+    report.facts |= series.attrs | {"first_values": {k: None if np.isnan(v) else v for k, v in firsts.items()}}
+    if dim == "time":
+        report.add("Step", series.attrs["step"])
+        report.add("Span", " to ".join(labels([0, -1])))
+    _gaps(report, series, labels)
+    report.lines += [*of_reading(series.attrs, series.size), *history.manifest.set_aside.values()]
+    return ["map", *_window(series)]
+
+
+def _records(report: _Report, files: list[File], given: Facts, flags: Facts) -> list[str]:
+    asked = checked(given, of_records=True)
+    source = RecordFiles(files, asked, {}, flags["skip_broken"])
+    records = as_records(None, source, Roles(), None, False, revise=False, allow_jumps=flags["allow_jumps"])
+    history, form = records.history, records.kind["the form"]
+    first = [file for file in files if file.name == history.manifest.held()[0].name]
+    reader, jobs = reader_of(first, asked, dict(history.manifest.found), Broken(False)) or (None, [])
+    assert reader
+    table, uses, _ = jobs[0]
+    if form != "baskets":
+        roles = dict.fromkeys(uses.items, "item") | dict.fromkeys(uses.record, "record") | {uses.item: "item"}
+        _columns(report, table, roles | dict.fromkeys(uses.clock.columns if uses.clock else (), "time"))
+        _clock(report, table, uses.clock, reader.date_order, reader.source.zone)
+    batches = [chunk.load() for chunk in records.chunks(by_time=False)]
+    count, items = sum(batch.rows for batch in batches), list(dict.fromkeys(k for own in batches for k in own.items))
+    report.add("Records", f"{count:,} in {form} form, with {counted(len(items), 'item')}", form=form, records=count)
+    for row in range(min(_SHOWN, batches[0].rows)):
+        one = batches[0].cut(row, row + 1)
+        time = "" if one.times is None else f"{to_wall(one.times, reader.source.zone)[0]}  "
+        report.add(
+            "" if row else "First values", time + (listing(compress(one.items, one.matrix.counts())) or "no item")
+        )
+    frame, frames = str(max(count // 20, 1)), min(count, 20)
+    if uses.clock:
+        times = np.concatenate([batch.times for batch in batches])
+        wall = to_wall(np.array([times.min(), times.max()]), reader.source.zone)
+        report.add("Span", f"{wall[0]} to {wall[1]}", first_time=str(wall[0]), last_time=str(wall[1]))
+        days = len(pd.unique(times // durations.DAY))
+        frame, frames = ("1D", days) if days >= 8 and count >= 30 * days else (frame, frames)
+    return ["monitor", "--frame", frame, "--reference", str(min(28, max(frames // 3, 1)))]
+
+
+def _holds_records(table: Table | None, given: Facts) -> bool:
+    """By the options, or else if it is a long table, has several switches, or has no numbers."""
+    if given.keys() & {*_OF_RECORDS, *_OF_SERIES, "form"}:
+        return bool(given.keys() & _OF_RECORDS) or given.get("form", "days") != "days"
+    if table is None or forms.is_long(table):
+        return True
+    looks = [table.look(k) for k in range(min(table.width, 50))]
+    switches = sum(columns.is_switch(table, k) for k in range(len(looks)))
+    return (switches > 1 and 2 * switches >= len(looks)) or not {"number", "switch"} & set(looks)
+
+
+def _words(given: Facts) -> list[str]:
+    """Options as they are written on the command line."""
+    words = []
+    for name, value in given.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, dict):
+            words += [word for key, values in value.items() for one in values for word in (f"--{flag}", f"{key}={one}")]
+        else:
+            words += [
+                word
+                for one in (value if isinstance(value, list | tuple) else [value])
+                for word in (f"--{flag}", str(one))
+            ]
+    return words
+
+
+def inspect(input: Sequence[str], skip_broken: bool = False, allow_jumps: bool = False, **given: Any) -> Summary:
+    """What cannot be settled ends the report, with the refusal that a run would give."""
+    report, files, flags = _Report(), expand(list(input)), {"skip_broken": skip_broken, "allow_jumps": allow_jumps}
+    try:
+        asked, broken = checked(given, of_records=given.get("form") != "days"), Broken(skip_broken, len(files) > 1)
+        table = next((own for file in files for own in open_tables([file], asked, broken)), None)
+        name = table.file.name if table else files[0].name
+        report.add("File", name + f", the first of {len(files):,}" * (len(files) > 1), file=name, files=len(files))
+        if table:
+            _layout(report, table)
+        try:
+            if not _holds_records(table, given) and table:
+                command, *more = _series(report, files, table, given, flags)
+            elif given.keys() & _OF_SERIES and given.keys() & _OF_RECORDS:
+                raise InputError(f"{min(given.keys() & _OF_SERIES)} is for series, and does not go with records.")
+            else:
+                command, *more = _records(report, files, given, flags)
+        except InputError:
+            if table and "columns" not in report.facts:
+                _columns(report, table, {})
+            raise
+    except InputError as error:
+        return Summary(report.lines, report.facts | {"error": redacted(error)}, BAD_INPUT)
+    words = _words(given | {name: True for name, value in flags.items() if value})
+    line = shlex.join(["daskmds", command, *map(redacted, input), *words, *more, "--store", f"{command}.zarr"])
+    return Summary([*report.lines, "", "To go on:", f"  {line}"], report.facts | {"command": line})

@@ -1,0 +1,65 @@
+"""Long tables in which one id stands for different records. A pure function of the files' lines."""
+
+from collections.abc import Container, Mapping
+
+import numpy as np
+import pandas as pd
+
+from daskmds.durations import DAY, SECOND
+from daskmds.errors import InputError
+from daskmds.history.overlaps import TELLING, Hashes
+from daskmds.read.batches import Batch
+from daskmds.read.files import keys_in
+
+MINUTE = 60 * SECOND
+
+
+def by_day(ids: Hashes, times: np.ndarray | None) -> Hashes:
+    return ids if times is None else ids + (times // DAY).astype(np.uint64)
+
+
+def _keys(lines: list[Batch]) -> Hashes:
+    return np.concatenate([by_day(batch.ids, batch.times) for batch in lines if batch.ids is not None])
+
+
+def _records(lines: list[Batch]) -> pd.DataFrame:
+    """By id and day: a hash of the items, and the earliest time."""
+    times = np.concatenate([np.zeros(batch.rows, np.int64) if batch.times is None else batch.times for batch in lines])
+    items = np.concatenate([batch.bare().hashes() for batch in lines])
+    table = pd.DataFrame({"key": _keys(lines), "items": items, "time": times}).drop_duplicates(["key", "items"])
+    return table.groupby("key").agg({"items": "sum", "time": "min"})
+
+
+def _splitting(files: Mapping[str, list[Batch]], old: str, new: str) -> str | None:
+    """What tells the records apart, if two files give the same ids to different ones."""
+    one, other = _records(files[old]), _records(files[new])
+    both = one.join(other, how="inner", rsuffix=" too")
+    theirs, is_timed = keys_in(new), files[new][0].times is not None
+    keys = [key for key, value in keys_in(old).items() if theirs.get(key, value) != value]
+    differ = both["items"] != both["items too"]
+    if is_timed and not keys:
+        differ &= (both["time"] - both["time too"]).abs() >= MINUTE
+    (first, last), (start, end) = ((own["time"].min(), own["time"].max()) for own in (one, other))
+    is_concurrent = is_timed and 2 * (min(last, end) - max(first, start)) >= min(last - first, end - start)
+    least = min(len(one), len(other), 2 * TELLING if is_concurrent else len(one)) / 2
+    return [*keys, "file"][0] if differ.sum() > max(least, len(both) / 2, 1) else None
+
+
+def refuse_shared(files: Mapping[str, list[Batch]], arrivals: Container[str], record: str) -> None:
+    """Refuse two files in which most ids that both have on a day stand for other items, at another time if any."""
+    names = [name for name, lines in files.items() if lines]
+    if len(names) < 2:
+        return
+    keys = [_keys(files[name]) for name in names]
+    owners, (places, distinct) = np.arange(len(names)).repeat(list(map(len, keys))), pd.factorize(np.concatenate(keys))
+    firsts = np.empty(len(distinct), np.int64)
+    firsts[places[::-1]] = owners[::-1]
+    again = firsts[places] != owners
+    shared = pd.DataFrame({"old": firsts[places[again]], "new": owners[again], "key": places[again]}).drop_duplicates()
+    for (j, k), count in shared.groupby(["old", "new"]).size().items():
+        old, new = names[j], names[k]
+        if count > 1 and (old in arrivals or new in arrivals) and (key := _splitting(files, old, new)):
+            raise InputError(
+                f"{new} has the record ids of {old}, with other items. If each {key} numbers its own records, set "
+                f"record={[key, *record.split(',')]!r}. If the same records go on in both, set overlap to 'repeat'."
+            )

@@ -1,0 +1,153 @@
+"""The schema of a file of readings: what its columns are for, and how its times and numbers are written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, NamedTuple
+
+from daskmds.errors import InputError, listing
+from daskmds.read import columns, units
+from daskmds.read.contents import Facts
+from daskmds.read.numbers import CellError, mark_in
+from daskmds.read.tables import Table
+from daskmds.read.time_formats import WRITTEN, Clock, clock_of
+
+Where = dict[int, list[str]]
+
+
+class Schema(NamedTuple):
+    values: list[int]  # added up, unless a row holds a day
+    starts: list[int]  # if it does: when in the day each of those begins
+    carried: list[int]
+    clock: Clock | None
+    where: Where
+    meters: list[int]  # named as a meter's id is
+    labels: list[int]  # may split the rows into several series
+    decimal: str | None = None  # None if the first rows do not show it
+
+    @property
+    def has_choices(self) -> bool:
+        return any(wanted[1:] for wanted in self.where.values())
+
+    def columns(self) -> list[int]:
+        timed = self.clock.columns if self.clock else []
+        return [*self.values, *self.carried, *timed, *self.where, *self.meters, *self.labels]
+
+    def column_names(self, table: Table) -> list[str]:
+        """Of the series, and then of each carried column."""
+        names = [table.names[k] if table.named else f"column {k}" for k in (*self.values, *self.carried)]
+        return ["value" if self.starts else " + ".join(names[: len(self.values)]), *names[len(self.values) :]]
+
+
+@contextmanager
+def located(table: Table) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        cell = str(error.cell)
+        raise InputError(f"{cell[:80]!r} on {table.where(cell)} {error.fault}.") from None
+
+
+def where_in(table: Table, asked: Facts) -> Where:
+    chosen = asked.get("where", {}).items()
+    return {table.find(name, "where"): wanted if isinstance(wanted, list) else [wanted] for name, wanted in chosen}
+
+
+def clock_in(table: Table, roles: dict[str, int], asked: Facts, like: Clock | None) -> Clock | None:
+    if not roles:
+        return None
+    samples = {k: table.sample(k) for k in roles.values()}
+    with located(table):
+        return clock_of(roles, samples, table.names[next(iter(samples))], asked.get("time_format"), like)
+
+
+def noted(table: Table, clock: Clock | None) -> Facts:
+    """A clock as a store keeps it, under the names of the options that would give it."""
+    if clock is None:
+        return {"time": ""}
+    facts: Facts = {"time": ",".join(table.names[k] for k in clock.columns), "clock": clock._asdict()}
+    return facts | ({} if clock.format == WRITTEN else {"time_format": clock.format})
+
+
+def known_clock(found: Facts) -> Clock | None:
+    """That of a store's earlier files."""
+    return Clock(**found["clock"]) if "clock" in found else None
+
+
+def stated_unit(table: Table, column: int) -> str | None:
+    return table.units.get(table.names[column]) or units.unit_in(table.names[column])
+
+
+def _decimal(table: Table, numeric: list[int], asked: Facts) -> str | None:
+    """By the columns that are read, or else by the file's other numbers."""
+    if "decimal" in asked or not (layout := table.layout or next(iter(table.sheets.values()), None)):
+        return asked.get("decimal")
+    others = (k for k in range(min(table.width, 50)) if k not in numeric and table.look(k) == "number")
+    return mark_in(row[k] for k in chain(numeric, others) if k < table.width for row in layout.sample)
+
+
+def given_columns(table: Table, asked: Facts) -> list[int]:
+    given = asked.get("column", [])
+    found = [table.find(name, "column") for name in (given if isinstance(given, list) else [given])]
+    if len(set(found)) < len(found):
+        raise InputError(f"column names one of {listing(table.names[k] for k in set(found))} twice.")
+    for k in found:
+        cells = table.sample(k).to_pylist()
+        if table.look(k) not in ("number", "switch", "nothing") and len(set(map(str, cells))) > 2:
+            numeric = [name for j, name in enumerate(table.names[:50]) if table.look(j) == "number"]
+            mend = f"Choose from {listing(numeric)}" if numeric else "Nor is any other"
+            raise InputError(
+                f"Column {table.names[k]!r} of {table.file.name} is not numeric: it holds {cells[0]!r}. {mend}."
+            )
+    return found
+
+
+def _sole_value(table: Table, looks: list[str], taken: list[int]) -> list[int]:
+    found = columns.value_columns(table, looks, taken)
+    if not found:
+        raise InputError(
+            f"No column of {table.file.name} is numeric, apart from its clock. It has {listing(table.names)}."
+        )
+    if found[1:]:
+        names = listing(table.names[k] for k in found)
+        is_daily = columns.day_columns(table, [k for k in range(table.width) if k not in taken], is_asked=True)
+        mend = "; or if a row holds a day, set form to 'days'" if is_daily else ", or several to add them up"
+        raise InputError(f"{table.file.name} has several numeric columns: {names}. Choose one with column{mend}.")
+    return found
+
+
+def first_schema(table: Table, asked: Facts, like: Clock | None) -> Schema:
+    """Of a run's first file, whose columns the others must have."""
+    where, values = where_in(table, asked), given_columns(table, asked)
+    carried = [table.find(name, "carry") for name in asked.get("carry", [])]
+    looks = ["" if k in (*values, *carried, *where) else table.look(k) for k in range(len(table.names))]
+    free = [k for k in range(table.width) if looks[k] in ("number", "nothing")]
+    days = {} if values else columns.day_columns(table, free, asked.get("form") == "days")
+    looks = ["" if k in days else look for k, look in enumerate(looks)]
+    roles = columns.time_roles(table, asked.get("time"), looks, has_fields=not days)
+    if asked.get("form") == "days" and not (days and roles):
+        raise InputError(
+            f"{table.file.name} has no date with a column for each time of the day: {listing(table.names)}."
+        )
+    taken = [*roles.values(), *where]
+    values = values or list(days) * bool(roles) or _sole_value(table, looks, taken + carried)
+    meters = columns.meter_columns(table, taken + values + carried)
+    labels = columns.label_columns(table, taken + values + meters) if roles else []
+    clock, starts = clock_in(table, roles, asked, like), list(days.values()) * bool(roles)
+    return Schema(values, starts, carried, clock, where, meters, labels, _decimal(table, values + carried, asked))
+
+
+def later_schema(table: Table, asked: Facts, first: Table, model: Schema) -> Schema:
+    def place(chosen: Any) -> list[int]:
+        return [table.counterpart(first, k) for k in chosen]
+
+    roles = dict(zip(model.clock.roles, place(model.clock.columns), strict=True)) if model.clock else {}
+    if table.names != first.names:
+        if model.starts:
+            return first_schema(table, asked, model.clock)
+        values, carried, where = place(model.values), place(model.carried), where_in(table, asked)
+        meters = columns.meter_columns(table, [*roles.values(), *where, *values, *carried])
+        labels = columns.label_columns(table, [*roles.values(), *where, *values, *meters]) if roles else []
+        model = model._replace(values=values, carried=carried, where=where, meters=meters, labels=labels)
+    decimal = _decimal(table, model.values + model.carried, asked)
+    return model._replace(clock=clock_in(table, roles, asked, model.clock), decimal=decimal)
