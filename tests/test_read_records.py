@@ -143,7 +143,7 @@ def test_records_may_go_on_in_the_next_file(folder):
 @pytest.mark.parametrize("form", ["long", "baskets"])
 def test_an_item_is_one_in_any_letter_case(form, folder):
     for k, (milk, bread) in enumerate([("Oat milk", "bread"), ("OAT\xa0MILK", "Bread")]):
-        baskets = [[milk, bread], [milk.lower(), "jam", milk], [bread]] * 10
+        baskets = [[milk, bread], [milk.lower(), "jam", milk], [bread]][:: 1 - 2 * k] * 10
         lines = pd.DataFrame({"receipt": np.arange(30) + 30 * k, "product": baskets}).explode("product")
         write(lines if form == "long" else "".join(",".join(own) + "\n" for own in baskets), f"in/{k}.csv")
         result = dm.monitor(dm.read_records("in", form=form), 10, 1, store="s")
