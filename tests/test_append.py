@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import daskmds as dm
 from daskmds import simulate
 from daskmds.profile import kernel
-from daskmds.read import records as reader
+from daskmds.read import record_reader as reader
 
 
 def timed(values, start="2024-03-12"):

@@ -54,6 +54,11 @@ def test_markers_and_hidden_files_are_no_data():
     assert_read(["out/**/*.csv", "out/*.gzip"])
 
 
+def test_parquet_that_names_its_codec():
+    table().to_parquet("a.parquet.gzip", compression="gzip")
+    assert_read(".")
+
+
 def lake(key, shift="7s"):
     other = table(start=pd.Timestamp("2024-06-03") + pd.Timedelta(shift)).assign(power=wave(72) + 1, **{key: "an oven"})
     pd.concat([table().assign(**{key: "fridge"}), other], ignore_index=True).to_parquet("lake", partition_cols=[key])
@@ -136,7 +141,7 @@ def test_each_sheet_may_end_in_a_total():
     first, last = (
         pd.concat([rows, pd.DataFrame({"time": ["Total"], "power": [9]})]) for rows in (table()[:30], table()[30:])
     )
-    assert assert_read(workbook(May=first, June=last)).attrs["rows_without_time"] == 2
+    assert assert_read(workbook(May=first, June=last)).attrs["rows_passed_over"] == 2
     assert_read("a.xlsx", sheet=["May", "June"])
 
 

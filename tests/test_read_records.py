@@ -172,3 +172,15 @@ def test_frames_of_calendar_months():
     tables = dm.burt_tables(records, "1MS")
     assert tables["rows"].values.tolist() == records.resample("MS").size().tolist()
     np.testing.assert_array_equal(tables["frame"], records.resample("MS").size().index.tz_convert(None))
+
+
+def test_a_file_may_lie_wholly_in_the_repeated_hour(folder):
+    times = clock(360, "1min", "2024-10-27", tz="Europe/Berlin")
+    records = pd.DataFrame({"time": times.tz_localize(None), "pump": [0, 1] * 180, "fan": [0, 0, 1] * 120})
+    options = {"timezone": "Europe/Berlin", "store": "s"}
+    for at in range(0, 360, 30):
+        write(records[at : at + 30], f"in/{at}.csv")
+        if at in (150, 180, 330):
+            result = dm.monitor(dm.read_records("in", **options), "1h", 1, store="s")
+    assert result["rows"].values.tolist() == [60] * 6
+    assert dm.read_records("in", timezone="Europe/Berlin").compute()["time"].tolist() == times.tolist()

@@ -33,7 +33,7 @@ def of_reading(facts: dict[str, Any], samples: int) -> list[str]:
         if facts.get("how") != "mean over time"
         else "superseded on their stamp",
         "rows_added": "added to another of their stamp",
-        "rows_without_time": "without a time and passed over",
+        "rows_passed_over": "passed over, as totals or for want of a time",
     }
     held = f"{facts['samples_held']:,} held (max_gap {facts['max_gap']}), " if facts.get("samples_held") else ""
     return [

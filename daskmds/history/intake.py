@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from itertools import pairwise
 
 import numpy as np
 
@@ -69,6 +70,12 @@ class Intake:
         )
         self.history.counts["files unchanged"] = len(self._given) - len(wanted)
         return wanted
+
+    def ends(self) -> dict[str, int]:
+        """For each file, the last time of the stored one before it, which places autumn's repeated hour."""
+        files = self.manifest.files
+        stored = {name: span(entry.parts) for name, entry in files.items() if name not in self._reading}
+        return {name: own[1] for last, name in pairwise(in_order(files, self._given)) if (own := stored.get(last))}
 
     def _refuse_unread(self, entries: Iterable[Entry]) -> None:
         if self.new_option and (names := [entry.name for entry in entries if entry.parts]):

@@ -23,7 +23,8 @@ from daskmds.read.columns import Time
 from daskmds.read.contents import Broken, Facts
 from daskmds.read.files import File, Paths, expand
 from daskmds.read.long import whole_records
-from daskmds.read.records import Reader, reader_of
+from daskmds.read.record_reader import Reader
+from daskmds.read.records import reader_of
 from daskmds.read.sources import Source, source_of
 from daskmds.read.tables import Column
 from daskmds.store.objects import Location, existing

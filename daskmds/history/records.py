@@ -92,10 +92,8 @@ def as_records(
         manifest = history.manifest
         if "time_format" in files.found and not intake.new_option:  # the files that are skipped may have settled it
             manifest.found.setdefault("time_format", files.found["time_format"])
-        reader, jobs = reader_of(intake.to_read(files.files), manifest.options, manifest.found, intake.broken) or (
-            None,
-            [],
-        )
+        wanted = intake.to_read(files.files)
+        reader, jobs = reader_of(wanted, manifest.options, manifest.found, intake.broken, intake.ends()) or (None, [])
         with progress_bar("records", len(jobs), progress) as advance:
             intake.take(
                 _spelt_as_held(own, manifest.found) for own in (reader.contents(jobs, advance) if reader else ())

@@ -9,7 +9,7 @@ import xarray as xr
 from daskmds.errors import InputError, listing
 from daskmds.history import merge
 from daskmds.history.held import History
-from daskmds.history.intake import Intake, in_order
+from daskmds.history.intake import Intake
 from daskmds.history.manifest import span
 from daskmds.read.contents import Content, Facts
 from daskmds.read.duplicates import Tidy, tidy
@@ -74,7 +74,11 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
     """All the readings as one series, and counts of what that took."""
     readings, entries, asked = _readings(history), history.manifest.held(), history.manifest.options
     times: Any = readings.times
-    terms, values, read = entries[0].about.get("terms", 1), readings.values, sum(entry.rows for entry in entries)
+    terms, values, read = (
+        1 + entries[0].about.get("added columns", 0),
+        readings.values,
+        sum(entry.rows for entry in entries),
+    )
     values, choices = (values[:-1], values[-1]) if entries[0].about.get("choices") else (values, None)
     blank_out(values, asked.get("missing", []), terms)
     values = np.vstack([added(values[:terms]), values[terms:]]) if terms > 1 else values
@@ -93,7 +97,7 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
     shared = 0 if rows.is_last is None else int(np.count_nonzero(~rows.is_last))
     counts = {"rows_read": read, "rows_repeated": read - distinct, "rows_averaged": shared}
     extra = {"rows_added": distinct - rows.values.shape[1]}
-    extra["rows_without_time"] = sum(entry.about.get("rows without time", 0) for entry in entries)
+    extra["rows_passed_over"] = sum(entry.about.get("rows passed over", 0) for entry in entries)
     return rows, counts | {name: count for name, count in extra.items() if count}
 
 
@@ -118,12 +122,9 @@ def gridded(history: History, check_total: bool) -> xr.DataArray:
 
 def extracted(intake: Intake, files: list[File], order: list[str]) -> list[Content]:
     manifest, wanted, broken = intake.manifest, intake.to_read(files, order), intake.broken
-    names, reading = in_order(manifest.files, order), {file.name for file in wanted}
-    stored = {name: span(entry.parts) for name, entry in manifest.files.items() if name not in reading}
-    ends = {name: found[1] for name, last in zip(names[1:], names, strict=False) if (found := stored.get(last))}
     is_first = "column" not in manifest.found
     read = schemas(open_tables(wanted, manifest.options, broken), manifest.options, manifest.found, broken)
-    return extract(read, manifest.options, manifest.found, ends, broken, is_first)
+    return extract(read, manifest.options, manifest.found, intake.ends(), broken, is_first)
 
 
 def from_files(store: Objects | None, files: list[File], asked: Facts, **flags: bool) -> tuple[Series, list[Content]]:

@@ -50,10 +50,7 @@ def _field(name: str) -> str | None:
 
 
 def _given_roles(table: Table, time: Column | Sequence[Column], looks: list[str]) -> dict[str, int]:
-    given = [time] if isinstance(time, str | int | np.integer) else list(time)
-    if isinstance(time, str) and "," in time and plain(time) not in map(plain, table.names):
-        given = list(time.split(","))
-    found = sorted((table.find(column, "time") for column in given), key=lambda k: looks[k] == "clock")
+    found = sorted((table.find(column, "time") for column in table.listed(time)), key=lambda k: looks[k] == "clock")
     if len(found) == 1 and looks[found[0]] == "clock" and looks.count("date") == 1:
         found = [looks.index("date"), *found]
     if not 0 < len(found) <= 6:

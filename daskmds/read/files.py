@@ -126,12 +126,14 @@ def explained(file: File) -> Iterator[None]:
 
 @lru_cache(maxsize=256)
 def _compression(path: str) -> str | None:
-    return infer_compression(re.sub(r"\.gzip$", ".gz", path.lower()))
+    if path.lower().endswith(".gzip"):  # of Parquet, that names the codec within
+        return None if path.lower().endswith(".parquet.gzip") else "gzip"
+    return infer_compression(path.lower())
 
 
 def _kind(path: str) -> str | None:
     path = path.lower().rstrip("/")
-    stem = path.rpartition(".")[0] if _compression(path) else path
+    stem = path.rpartition(".")[0] if _compression(path) else path.removesuffix(".gzip")
     return _KIND_OF.get(stem.rpartition(".")[2])
 
 

@@ -30,6 +30,10 @@ class Uses(NamedTuple):
     item: int | None
     items: list[int]  # of a wide table
     tills: list[int]  # named as those are that may each number their own records
+    after: int | None = None  # for a file that begins in autumn's repeated hour: a time that it follows
+
+    def record_names(self, table: Table) -> list[str]:
+        return ["file" if k == FILE else table.names[k] for k in self.record]
 
     def columns(self) -> list[int]:
         own: Any = self.by, *self.record, self.item, *self.items, *self.tills
@@ -81,9 +85,10 @@ def _has_switches(table: Table, column: int) -> bool:
 def _record(table: Table, given: Any) -> list[int]:
     if given is None:
         return [k for k in [_named(table, _RECORD, None, "record")] if k is not None]
-    own = list(map(plain, table.names))
-    names = given if isinstance(given, list) else [given] if plain(given) in own else str(given).split(",")
-    return [FILE if plain(name) == "file" and "file" not in own else table.find(name, "record") for name in names]
+    has_file = "file" in map(plain, table.names)
+    return [
+        FILE if plain(name) == "file" and not has_file else table.find(name, "record") for name in table.listed(given)
+    ]
 
 
 def uses_of(table: Table, asked: Facts, like: Clock | None) -> Uses:

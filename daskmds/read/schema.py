@@ -87,8 +87,7 @@ def _decimal(table: Table, numeric: list[int], asked: Facts) -> str | None:
 
 
 def given_columns(table: Table, asked: Facts) -> list[int]:
-    given = asked.get("column", [])
-    found = [table.find(name, "column") for name in (given if isinstance(given, list) else [given])]
+    found = [table.find(name, "column") for name in table.listed(asked.get("column", []))]
     if len(set(found)) < len(found):
         raise InputError(f"column names one of {listing(table.names[k] for k in set(found))} twice.")
     for k in found:

@@ -1,6 +1,6 @@
 """Every file format as one kind of table, read in parts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -85,6 +85,12 @@ class Table:
         raise InputError(
             f"{self.file.name} has no column {column!r} (given as {option}). It has {listing(self.names)}."
         )
+
+    def listed(self, given: Column | Sequence[Column]) -> list[Column]:
+        """Several columns may be given as one text with commas, unless that is a column's name."""
+        if isinstance(given, str):
+            return [given] if plain(given) in map(plain, self.names) else list(given.split(","))
+        return list(given) if isinstance(given, Sequence) else [given]
 
     def counterpart(self, other: "Table", column: int) -> int:
         """Where a column of another file is in this one."""

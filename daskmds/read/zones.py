@@ -64,6 +64,10 @@ def _passes(wall: Times, zone: str) -> tuple[Times, Times]:
     return np.minimum(*both), np.maximum(*both)
 
 
+def is_repeated(wall: Times, zone: str) -> NDArray[np.bool_]:
+    return np.not_equal(*_passes(wall, zone))
+
+
 def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
     """Convert one file's wall-clock times. Their order tells the two passes of autumn's repeated hour apart.
 
@@ -105,8 +109,8 @@ def refuse_repeated_hour(suspects: Times) -> None:
     """Refuse wall-clock times that came twice, if clocks went back then and that hour came twice on no other day."""
     hours = np.unique(suspects // HOUR * HOUR)
     for zone in _CHANGING if len(hours) else ():
-        is_repeated = np.not_equal(*_passes(hours, zone))
-        for hour in hours[is_repeated & ~np.isin(hours % DAY, hours[~is_repeated] % DAY)][:1]:
+        twice = is_repeated(hours, zone)
+        for hour in hours[twice & ~np.isin(hours % DAY, hours[~twice] % DAY)][:1]:
             raise InputError(
                 f"The hour from {stamp(hour)} comes twice, as it does when summer time ends. "
                 f"Give the clock's timezone by its name, in the form of {zone!r}."
