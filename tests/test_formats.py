@@ -156,9 +156,11 @@ RECORDS = json.loads(table().to_json(orient="records", date_format="iso"))
         ("a.json", json.dumps([[row["time"], str(row["power"])] for row in RECORDS])),
         ("a.jsonl", "\r\n".join(map(json.dumps, RECORDS)) + '\n\n{"time": "2024'),
         ("part-0.json", "\n".join(json.dumps({"at": row["time"], "data": {"W": row["power"]}}) for row in RECORDS)),
+        ("a.json", json.dumps({"homes": [{"id": 1, "nodes": RECORDS}]})),
+        ("a.json", json.dumps({"hourly": pd.DataFrame(RECORDS).to_dict("list")})),
         ("export", json.dumps(RECORDS)),
     ],
-    ids=["list", "envelope", "pairs", "lines", "nested lines", "no ending"],
+    ids=["list", "envelope", "pairs", "lines", "nested lines", "in a list", "columns", "no ending"],
 )
 def test_json(name, content):
     assert_read(write(content, name))
@@ -170,3 +172,17 @@ def test_json_of_mixed_types_and_of_several_lists():
     refusal("a.json", "'gas', 'power'. Choose one with sheet")
     assert_read("a.json", np.append(wave(71), np.nan), sheet="power")
     refusal(write('{"error": "denied"}', "a.json"), "no list of JSON records")
+
+
+def test_columns_of_other_types_are_passed_over(cli):
+    table().assign(device=[{"id": 1}] * 72, blob=b"\xff", peaks=[[1, 2]] * 72).to_parquet("a.parquet")
+    assert_read("a.parquet")
+    refusal("a.parquet", "no numbers or words", carry="peaks")
+    cli("inspect", write('{"Time": "2024-01-01T00:00:00", "Power": [17, 3]}\n' * 3, "a.jsonl"), status=2)
+
+
+def test_a_folder_may_hold_zips_beside_tables():
+    write(table()[48:], "in/last.csv")
+    zipped(days(2), "in/old.zip")
+    zipped({"manual.pdf": "%PDF"}, "in/manual.zip")
+    assert_read("in")

@@ -13,25 +13,25 @@ PIPELINES = Path(__file__).parents[1] / "pipelines"
 
 
 @pytest.fixture
-def folder(tmp_path):
+def jobs(tmp_path):
     return shutil.copytree(PIPELINES, tmp_path / "jobs")
 
 
-def test_the_nightly_power_map(cli, folder):
-    (folder / "meter").mkdir()
-    simulate.fridge_year(8).to_dataframe().to_csv(folder / "meter/week.csv")
-    assert "families" in cli("run", folder / "nightly-power-map.toml").stdout
-    assert (dm.open_result(folder / "power.zarr", "salient")["role"] == 2).sum() == 3
-    assert (folder / "power.png").exists()
+def test_the_nightly_power_map(cli, jobs):
+    (jobs / "meter").mkdir()
+    simulate.fridge_year(8).to_dataframe().to_csv(jobs / "meter/week.csv")
+    assert "families" in cli("run", jobs / "nightly-power-map.toml").stdout
+    assert (dm.open_result(jobs / "power.zarr", "salient")["role"] == 2).sum() == 3
+    assert (jobs / "power.png").exists()
 
 
-def test_the_hourly_alarm_monitor(cli, folder):
-    (folder / "alarms").mkdir()
+def test_the_hourly_alarm_monitor(cli, jobs):
+    (jobs / "alarms").mkdir()
     table = simulate.swapped_items(3000)[:9360].set_index(pd.date_range("2025-01-01", periods=9360, freq="10s"))
     table.iloc[9000:, 4] = True
     for name, rows, status in ("a", slice(9000), 0), ("b", slice(9000, None), 3):
-        table[rows].to_csv(folder / f"alarms/{name}.csv")
-        printed = cli("run", folder / "hourly-alarm-monitor.toml", status=status).stdout
+        table[rows].to_csv(jobs / f"alarms/{name}.csv")
+        printed = cli("run", jobs / "hourly-alarm-monitor.toml", status=status).stdout
     assert "2025-01-02 01:00: a change begins" in printed
     assert "Wrote alarms.html" in printed
 

@@ -184,3 +184,12 @@ def test_a_file_may_lie_wholly_in_the_repeated_hour(folder):
             result = dm.monitor(dm.read_records("in", **options), "1h", 1, store="s")
     assert result["rows"].values.tolist() == [60] * 6
     assert dm.read_records("in", timezone="Europe/Berlin").compute()["time"].tolist() == times.tolist()
+
+
+def test_tills_are_told_by_their_stamps_in_any_language(folder):
+    lines = sales("tea", "jam", "bun", receipts=40)
+    each = [lines.assign(time=clock(41, "2min", f"2024-06-03 08:0{k}")[lines["receipt"]], Kasse=k) for k in (1, 2)]
+    write(pd.concat(each).assign(Menge=[1] * 200 + [1, 2] * 20))
+    with pytest.raises(dm.InputError, match=r"record=\['Kasse', 'receipt'\]"):
+        tables_of("a.csv")
+    assert tables_of("a.csv", record=["Kasse", "receipt"])["rows"].sum() == 80

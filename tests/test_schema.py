@@ -206,3 +206,80 @@ def test_an_option_that_is_new_to_a_store_reads_its_input_again():
 )
 def test_bad_options_are_named(options):
     refusal(write(table()), next(iter(options)), **options)
+
+
+def test_a_decimal_comma_elsewhere_multiplies_nothing():
+    volts = table().assign(power=[f"{230 + value / 1000:.3f}" for value in wave(72)])
+    assert_read(write(volts.assign(sensors="1,2")), 230 + wave(72) / 1000, column="power")
+    later = table(start="2024-06-06")
+    assert dm.read_series([write(volts), write(text(later, sep=";", decimal=","), "b.csv")]).max() < 231
+    refusal([write(text(volts, sep="\t")), write(text(later, sep="\t", decimal=","), "b.csv")], "Set decimal")
+
+
+@pytest.mark.parametrize("name", ["timestamp (US/Eastern)", "time_15min", "time (h)"])
+def test_a_word_in_the_name_does_not_make_unix_time_another_unit(name):
+    assert_read(write(pd.DataFrame({name: clock(72).as_unit("s").asi8, "power": wave(72)})))
+
+
+def test_a_stated_unit_is_converted_or_refused():
+    kilo = np.arange(72) >= 30
+    write(table().assign(power=wave(72) / np.where(kilo, 1000, 1), unit=np.where(kilo, "kW", "W")))
+    refusal("a.csv", "mixes the units 'W', 'kW'")
+    assert assert_read("a.csv", units="W").attrs["units"] == "W"
+    write(table().assign(**{"a (W)": wave(72) - 2, "b (kW)": 0.002}))
+    assert_read("a.csv", column=["a (W)", "b (kW)"], units="W")
+
+
+def test_joined_files_need_one_header():
+    first, later = table().assign(volts=230)[:40], table().assign(volts=230)[40:]
+    assert_read(write(f"Meter,B7,\n{text(first)}Meter,B7,\n{text(later)}"), column="power")
+    refusal(write(text(first) + text(later[["time", "volts", "power"]])), "line 42 .* another header", column="power")
+    assert_read(write(text(table()) + "\nP: power\n\nV: volts\n(c) The Union,2001-2024\n"))
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        lambda t: {"start": t, "end": t.shift(1)},
+        lambda t: {"exported": t[-1], "time": t, "date": t.date},
+        lambda t: {"date": t.date, "Start time": t.time, "End time": t.shift(1).time},
+        lambda t: {"Aika": t.strftime("%d.%m.%Y %H.%M")},
+        lambda t: {"period": t.strftime("%Y-%m-%dT%H")},
+        lambda t: {"date": t.shift(-1).date, "End time": t.time},
+        lambda t: {"year": t.year, "month": t.month, "day": t.day, "hour": t.hour, "min": wave(72) - 1},
+    ],
+)
+def test_the_clock_among_other_times(others):
+    hours = clock(72, start="2024-06-13 01:00")
+    assert_read(write(pd.DataFrame(others(hours) | {"power": wave(72)})), wave(72), hours, column="power")
+
+
+def test_a_clock_that_cannot_be_told_is_not_dropped():
+    days = clock(72, "1D")
+    refusal(write(table().assign(time=days.date, revised=days + pd.Timedelta("55h"))), "several time columns")
+    write(pd.DataFrame({"when": days.strftime("%Y day %j"), "power": wave(72)}))
+    refusal("a.csv", "'when' .* time_format")
+    assert_read("a.csv", wave(72), days, time_format="%Y day %j")
+    refusal(write(table()[["power"]]), "fits no column", time_format="%Y day %j")
+    refusal(write("time,power\n" + ROWS.replace(".", ",")), "2 names, but its rows have 3")
+    halves = [f"{day:%Y-%d-%m}" if day.day <= 12 else f"{day:%d/%m/%Y}" for day in days]
+    refusal(write(table().assign(time=halves)), "swapped")
+
+
+@pytest.mark.parametrize("spelling", ["%b %Y", "%Y-%m", "%m/%Y", "%m.%Y", "%Y%m"])
+def test_months(spelling):
+    months = clock(72, "MS", "2019-01-01")
+    assert_read(write(pd.DataFrame({"Month": months.strftime(spelling), "kWh": wave(72)})), wave(72), months)
+
+
+def test_quarters_of_hours_and_hours_of_daylight():
+    times = clock(192, "15min")
+    rows = pd.DataFrame({"date": times.date, "hour": times.hour + 1, "interval": times.minute // 15 + 1})
+    assert_read(write(rows.assign(power=wave(192))), wave(192), times)
+    day = clock(72)[clock(72).hour.isin(range(6, 21))]
+    series = dm.read_series(write(pd.DataFrame({"date": day.date, "hour": day.hour, "power": wave(45)})))
+    np.testing.assert_array_equal(series.sel(time=day), wave(45))
+
+
+def test_a_column_named_utc_is_not_moved_by_timezone():
+    assert_read(write(table().rename(columns={"time": "Time (UTC)"})), timezone="Europe/Berlin")

@@ -1,6 +1,7 @@
 """Nothing that changes values happens in silence, and the advice of each refusal settles it."""
 
 import re
+from pathlib import Path
 
 import dateutil.tz
 import numpy as np
@@ -181,7 +182,7 @@ def test_several_values_of_where(cli):
     write(phases.assign(time=np.tile(times.tz_localize(None), 3))[1:])
     options = {"where": {"phase": ["L1", "L2"]}, "timezone": "Europe/Berlin"}
     series = assert_read(
-        ["a.csv", write(open("a.csv").read(), "b.csv")], np.r_[np.nan, 2 * wave(72)[1:]], times, **options
+        ["a.csv", write(Path("a.csv").read_text(), "b.csv")], np.r_[np.nan, 2 * wave(72)[1:]], times, **options
     )
     assert series.attrs["rows_added"] == 71
 
@@ -214,7 +215,7 @@ def test_words_are_carried_as_categories(cli):
     atlas = dm.open_result("s", "salient")
     np.testing.assert_array_equal(atlas["program"], words[atlas["start"].values + 12])
     cli("report", "s", "--color", "program", "--out", "a.png", "--out", "a.csv")
-    assert "'=spin" in open("a.csv").read()
+    assert "'=spin" in Path("a.csv").read_text()
     series = dm.read_series("in", carry="program", every="10min")
     np.testing.assert_array_equal(dm.matrix_profile(2 * series, 8)["program"], words[::10])
 
@@ -223,3 +224,83 @@ def test_words_among_carried_numbers_are_missing():
     rows = table().assign(heat=["ERR"] * 3 + list(range(69)))
     series = assert_read([write(rows[:3]), write(rows[3:], "b.csv")], carry="heat")
     np.testing.assert_array_equal(series["heat"], [np.nan] * 3 + list(range(69)))
+
+
+def test_totals_of_sheets_of_days_and_of_exports():
+    years = [
+        pd.concat([table(60, "1D", f"{year}-01-01"), table(1, "1D", f"{year}-03-05").assign(power=781)])
+        for year in (2022, 2023)
+    ]
+    with pd.ExcelWriter("a.xlsx") as book:
+        for k, rows in enumerate(years):
+            rows.assign(power=-rows["power"]).to_excel(book, sheet_name=f"{k}", index=False)
+    refusal("a.xlsx", "total_row")
+    assert dm.read_series("a.xlsx", total_row=True).sum() == -2 * 779
+    write("".join(text(table()[at : at + 24], header=not at) + "Total,310\n" for at in (0, 24, 48)))
+    refusal("a.csv", "'Total' on line 26 .* total_row")
+    assert assert_read("a.csv", total_row=True).attrs["rows_passed_over"] == 3
+
+
+def test_readings_that_change_as_the_step_does_need_how():
+    times = clock(48).append(clock(96, "15min", "2024-06-05"))
+    write(pd.DataFrame({"time": times, "Verbrauch": [4] * 48 + [1] * 96}))
+    refusal("a.csv", "how='sum'", every="1h")
+    assert_read("a.csv", [4] * 72, every="1h", how="sum")
+
+
+def test_days_of_stamps_with_offsets_need_their_zone():
+    write(table().assign(time=clock(72, tz="America/Denver")))
+    refusal("a.csv", "timezone", every="1D", how="sum")
+    assert_read("a.csv", wave(72).reshape(3, 24).sum(1), every="1D", how="sum", timezone="America/Denver")
+
+
+def test_a_reset_within_a_step_is_no_rise():
+    totals = pd.Series(np.r_[0:30, 0:90:2], clock(75))
+    np.testing.assert_array_equal(dm.read_series(totals, cumulative=True, every="1D"), [np.nan, np.nan, 48, 6])
+
+
+def test_states_on_an_irregular_clock():
+    rng = np.random.default_rng(0)
+    rows = table(300).assign(time=clock(1)[0] + pd.to_timedelta(rng.integers(1, 900, 300).cumsum(), "s"))
+    expected = dm.read_series(write(rows))
+    assert_read(write(rows.assign(wind=rng.choice(list("NESW"), 300))), expected)
+    write(rows.assign(power=[2000, 1] * 150, mode=["heating", "idle"] * 150))
+    refusal("a.csv", "carry='mode'")
+    assert set(dm.read_series("a.csv", carry="mode")["mode"].values) == {"heating", "idle"}
+
+
+def test_series_on_different_stamps_are_not_added():
+    write(pd.concat([table().assign(meter="a"), table(start="2024-06-03 00:00:02").assign(meter="b")]))
+    refusal("a.csv", "where={'meter': 'a'}\\.$")
+    refusal("a.csv", "cannot be added", where={"meter": ["a", "b"]})
+
+
+def test_a_second_series_far_down_a_large_file():
+    write(pd.concat([table(4000).assign(line="a"), table(4000, start="2024-06-03 00:10").assign(line="b")]))
+    refusal("a.csv", "'line' holds 'a', 'b'")
+    assert_read(write(table(4000).assign(line=["a"] * 2000 + ["b"] * 2000)), wave(4000))
+
+
+def test_a_term_that_is_often_blank_is_no_tariff():
+    write(table().assign(more=np.r_[[np.nan] * 50, wave(72)[50:]]))
+    assert_read("a.csv", np.r_[[np.nan] * 50, 2 * wave(72)[50:]], column=["power", "more"])
+
+
+def test_words_that_come_late_in_a_carried_column():
+    codes = ["0"] * 250 + ["E12"] * 50
+    assert assert_read(write(table(300).assign(code=codes)), wave(300), carry="code")["code"].values.tolist() == codes
+
+
+@pytest.mark.parametrize("option", ["timezone", "where"])
+def test_an_option_that_a_later_night_calls_for_needs_no_old_files(option, cli):
+    times = clock(72, start="2024-10-26", tz="Europe/Berlin" if option == "timezone" else None)
+    rows = table().assign(time=times.tz_localize(None), meter="a")
+    cli("profile", write(rows[:24]), "--window", 4, "--store", "s")
+    Path("a.csv").unlink()
+    later = rows[24:] if option == "timezone" else pd.concat([rows[24:], rows[24:].assign(meter="b", power=1)])
+    command = "profile", write(later, "b.csv"), "--window", 4, "--store", "s"
+    assert option in cli(*command, status=2).stderr
+    if option == "where":
+        assert "no longer has" in cli(*command, "--where", "meter=b", status=2).stderr
+    cli(*command, *(["--timezone", "Europe/Berlin", "--revise"] if option == "timezone" else ["--where", "meter=a"]))
+    assert_read([], wave(72), times, store="s")

@@ -21,13 +21,13 @@ from daskmds.profile.periods import periods
 from daskmds.read import columns, forms
 from daskmds.read.batches import Roles
 from daskmds.read.contents import Broken, Facts
-from daskmds.read.extract import schemas
 from daskmds.read.files import File, expand
 from daskmds.read.formats import open_tables
 from daskmds.read.grid import step_of
 from daskmds.read.layout import ASCII
 from daskmds.read.options import checked
 from daskmds.read.records import reader_of
+from daskmds.read.schema import SeveralColumns, first_schema
 from daskmds.read.tables import Table
 from daskmds.read.time_formats import SPREADSHEET, UNITS, WRITTEN, Clock
 from daskmds.read.zones import NO_ZONE, to_wall
@@ -89,7 +89,7 @@ def _clock(report: _Report, table: Table, clock: Clock | None, order: str | None
         clock.format, clock.format
     )
     if clock.format in UNITS:
-        spelt = f"Unix time in {clock.format}" if clock.is_unix else f"{clock.format} since a start"
+        spelt = f"Unix time in {clock.format}" if clock.is_utc else f"{clock.format} since a start"
     if clock.roles.keys() & {"hour", "period"} and "minute" not in clock.roles:
         spelt += f"; number {clock.first} is the {durations.spell(clock.period)} from midnight"
     names = [table.names[k] for k in clock.columns]
@@ -121,18 +121,19 @@ def _window(series: xr.DataArray) -> list[str]:
     ]
 
 
+def _is_no_reading(table: Table, column: int) -> bool:
+    """Whether a column looks like an id or a count."""
+    cells = [str(cell).strip() for cell in table.sample(column).to_pylist()]
+    return len(set(cells)) == 1 or (all(map(str.isdecimal, cells)) and sorted(cells, key=int) == cells)
+
+
 def _series(report: _Report, files: list[File], table: Table, given: Facts, flags: Facts) -> list[str]:
     asked = checked(given)
     try:
-        schema = next(iter(schemas([table], asked, {}, Broken(False)).values()))[1]
-    except InputError:
-        looks = [table.look(k) for k in range(len(table.names))]
-        roles = columns.time_roles(table, asked.get("time"), looks, has_fields=True)
-        others = columns.value_columns(table, looks, list(roles.values()))
-        is_daily = columns.day_columns(table, others, is_asked=True)
-        if "column" in given or "form" in given or is_daily or len(others) < 2:
-            raise
-        report.add("Note", f"of several numeric columns, the first is shown: {listing(table.names[k] for k in others)}")
+        schema = first_schema(table, asked, None)
+    except SeveralColumns as error:
+        others = sorted(error.candidates, key=lambda k: _is_no_reading(table, k))
+        report.add("Note", f"there are other numeric columns: {listing(table.names[k] for k in others[1:])}")
         given["column"] = [table.names[others[0]] if table.names.count(table.names[others[0]]) == 1 else others[0]]
         return _series(report, files, table, given, flags)
     uses = dict.fromkeys(schema.carried, "carried") | dict.fromkeys(schema.where, "where")
@@ -147,7 +148,7 @@ def _series(report: _Report, files: list[File], table: Table, given: Facts, flag
     found, zone, dim = history.manifest.found, history.manifest.zone(), series.dims[0]
     order = (asked | found).get("time_format") if schema.clock and schema.clock.format == WRITTEN else None
     _clock(report, table, schema.clock, order, zone)
-    decimal, unit = schema.decimal or found.get("decimal", "."), series.attrs.get("units")
+    decimal, unit = schema.decimal or found["decimal marks"].get(table.separator) or ".", series.attrs.get("units")
     report.add("Numbers", f"decimal mark {decimal!r}", decimal=decimal)
     report.add("Series", f"{series.name!r}, in {unit or 'no stated unit'}", name=series.name, units=unit)
 
@@ -162,6 +163,7 @@ def _series(report: _Report, files: list[File], table: Table, given: Facts, flag
     if dim == "time":
         report.add("Step", series.attrs["step"])
         report.add("Span", " to ".join(labels([0, -1])))
+    report.add("Range", f"{series.min().item():.10g} to {series.max().item():.10g}")
     _gaps(report, series, labels)
     report.lines += [*of_reading(series.attrs, series.size), *history.manifest.set_aside.values()]
     return ["map", *_window(series)]
@@ -199,11 +201,11 @@ def _records(report: _Report, files: list[File], given: Facts, flags: Facts) -> 
     return ["monitor", "--frame", frame, "--reference", str(min(28, max(frames // 3, 1)))]
 
 
-def _holds_records(table: Table | None, given: Facts) -> bool:
+def _holds_records(table: Table, given: Facts) -> bool:
     """By the options, or else if it is a long table, has several switches, or has no numbers."""
     if given.keys() & {*_OF_RECORDS, *_OF_SERIES, "form"}:
         return bool(given.keys() & _OF_RECORDS) or given.get("form", "days") != "days"
-    if table is None or forms.is_long(table):
+    if forms.is_long(table):
         return True
     looks = [table.look(k) for k in range(min(table.width, 50))]
     switches = sum(columns.is_switch(table, k) for k in range(len(looks)))
@@ -234,19 +236,20 @@ def inspect(input: Sequence[str], skip_broken: bool = False, allow_jumps: bool =
     try:
         asked, broken = checked(given, of_records=given.get("form") != "days"), Broken(skip_broken, len(files) > 1)
         table = next((own for file in files for own in open_tables([file], asked, broken)), None)
-        name = table.file.name if table else files[0].name
-        report.add("File", name + f", the first of {len(files):,}" * (len(files) > 1), file=name, files=len(files))
-        if table:
-            _layout(report, table)
+        if table is None:
+            raise InputError(next(iter(broken.values()), f"There are no rows below a header in {listing(files)}."))
+        others = f", the first of {len(files):,}" if files[1:] else ""
+        report.add("File", table.file.name + others, file=table.file.name, files=len(files))
+        _layout(report, table)
         try:
-            if not _holds_records(table, given) and table:
+            if not _holds_records(table, given):
                 command, *more = _series(report, files, table, given, flags)
             elif given.keys() & _OF_SERIES and given.keys() & _OF_RECORDS:
                 raise InputError(f"{min(given.keys() & _OF_SERIES)} is for series, and does not go with records.")
             else:
                 command, *more = _records(report, files, given, flags)
         except InputError:
-            if table and "columns" not in report.facts:
+            if "columns" not in report.facts:
                 _columns(report, table, {})
             raise
     except InputError as error:

@@ -10,6 +10,7 @@ from daskmds.errors import InputError
 from daskmds.history.overlaps import TELLING, Hashes
 from daskmds.read.batches import Batch
 from daskmds.read.files import keys_in
+from daskmds.read.forms import is_till
 
 MINUTE = 60 * SECOND
 
@@ -45,9 +46,36 @@ def _splitting(files: Mapping[str, list[Batch]], old: str, new: str) -> str | No
     return [*keys, "file"][0] if differ.sum() > max(least, len(both) / 2, 1) else None
 
 
+def _clash(key: str, record: str, finding: str) -> InputError:
+    return InputError(
+        f"{finding}. If each {key} numbers its own records, set record={[key, *record.split(',')]!r}. "
+        "If they are the same records, set overlap to 'repeat'."
+    )
+
+
+def _goes_with_time(lines: list[Batch], column: str, changes: int) -> bool:
+    """Whether a column's changes within an id come with another stamp, unlike those of a line's quantity."""
+    stamps = _keys(lines) + pd.util.hash_array(
+        np.concatenate([batch.times for batch in lines if batch.times is not None])
+    )
+    tills = np.concatenate([batch.tills[column] for batch in lines if batch.tills])
+    return len(pd.unique(stamps + tills)) - len(pd.unique(stamps)) < changes / 10
+
+
+def _refuse_tills(name: str, lines: list[Batch], record: str) -> None:
+    for column in {column for batch in lines for column in batch.tills or ()}:
+        tills = np.concatenate([batch.tills[column] for batch in lines if batch.tills])
+        keys, tills = _keys(lines)[tills != 0], tills[tills != 0]
+        again = len(pd.unique(keys + tills)) - len(pd.unique(keys))
+        if again > TELLING and (is_till(column) or _goes_with_time(lines, column, again)):
+            raise _clash(column, record, f"In {name}, ids come again with another {column!r}")
+
+
 def refuse_shared(files: Mapping[str, list[Batch]], arrivals: Container[str], record: str) -> None:
-    """Refuse two files in which most ids that both have on a day stand for other items, at another time if any."""
+    """Refuse ids that come with several tills, or that two files give to other items, at another time if any."""
     names = [name for name, lines in files.items() if lines]
+    for name in (name for name in names if name in arrivals):
+        _refuse_tills(name, [batch for batch in files[name] if batch.tills], record)
     if len(names) < 2:
         return
     keys = [_keys(files[name]) for name in names]
@@ -59,7 +87,4 @@ def refuse_shared(files: Mapping[str, list[Batch]], arrivals: Container[str], re
     for (j, k), count in shared.groupby(["old", "new"]).size().items():
         old, new = names[j], names[k]
         if count > 1 and (old in arrivals or new in arrivals) and (key := _splitting(files, old, new)):
-            raise InputError(
-                f"{new} has the record ids of {old}, with other items. If each {key} numbers its own records, set "
-                f"record={[key, *record.split(',')]!r}. If the same records go on in both, set overlap to 'repeat'."
-            )
+            raise _clash(key, record, f"{new} has the record ids of {old}, with other items")

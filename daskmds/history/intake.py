@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError, listing
-from daskmds.history import copies, ids, jumps, mixed, nameless, options, overlaps, versions
+from daskmds.history import copies, ids, jumps, late, mixed, nameless, options, overlaps, versions
 from daskmds.history.held import History, split
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
@@ -50,6 +50,13 @@ class Intake:
         self.broken, before = Broken(skip_broken), dict(self.manifest.options)
         self._rereads = options.newly_given(self.manifest, asked)
         changed = options.adopt(self.manifest, asked, revise)
+        if (
+            history.kind == "series"
+            and changed
+            and not before.keys() & set(changed)
+            and late.apply(history, changed, revise)
+        ):
+            changed, self._rereads = [], True
         self.new_option = f"{changed[0]}={asked[changed[0]]!r}" if changed else ""
         if changed:
             self.manifest.found = {}
@@ -133,7 +140,7 @@ class Intake:
         """Files that reuse each other's ids, copy each other, or hold several series."""
         history, manifest = self.history, self.manifest
         tables = [entry for entry in manifest.held() if entry.origin == "file" and entry.kind.get("the form") == "long"]
-        if arrivals and tables[1:] and manifest.options.get("overlap") != "repeat":
+        if arrivals and tables and manifest.options.get("overlap") != "repeat":
             lines = {entry.name: [history.parts.load(part.name) for part in entry.parts] for entry in tables}
             ids.refuse_shared(lines, arrivals, manifest.found.get("record", "record"))
         copies.refuse(history, arrivals)

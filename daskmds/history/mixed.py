@@ -8,8 +8,9 @@ from daskmds.errors import InputError, listing
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Mask
+from daskmds.read.columns import is_place
 from daskmds.read.files import keys_in
-from daskmds.read.labels import splits
+from daskmds.read.labels import Kind, splits
 
 
 def _concurrent(entries: list[Entry], arrivals: set[str]) -> list[Entry]:
@@ -36,14 +37,14 @@ def refuse(history: History, arrivals: set[str]) -> None:
     keys, counts = [keys_in(entry.name) for entry in entries], [entry.rows for entry in entries]
     for key in keys[0]:
         words, places = np.unique([own.get(key, "") for own in keys], return_inverse=True)
-        if splits(times, values, places.repeat(counts)):
+        if splits(times, values, places.repeat(counts), Kind.PLACES if is_place(key) else Kind.FILES):
             raise InputError(
                 f"The files mix several series: their key {key!r} is {listing(words)}. "
                 f"Choose one with where, as in where={{{key!r}: {str(words[0])!r}}}."
             )
     if history.manifest.options.keys() & {"overlap", "duplicates"} or len(np.unique(times)) < 0.9 * len(times):
         return  # readings on shared stamps have a rule of their own
-    if splits(times, values, np.arange(len(entries)).repeat(counts), is_named=False):
+    if splits(times, values, np.arange(len(entries)).repeat(counts), Kind.FILES):
         mend = ", and drop a stored one with `daskmds forget`" if history.rows_before else ""
         raise InputError(
             f"The rows of {listing((entry.name for entry in entries), 3)} take turns, as those of two meters do. "

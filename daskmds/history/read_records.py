@@ -19,7 +19,6 @@ from daskmds.history.options import adopt
 from daskmds.history.overlaps import Keys, Mask
 from daskmds.read import options
 from daskmds.read.batches import Batch, Roles
-from daskmds.read.columns import Time
 from daskmds.read.contents import Broken, Facts
 from daskmds.read.files import File, Paths, expand
 from daskmds.read.long import whole_records
@@ -27,6 +26,7 @@ from daskmds.read.record_reader import Reader
 from daskmds.read.records import reader_of
 from daskmds.read.sources import Source, source_of
 from daskmds.read.tables import Column
+from daskmds.read.time_columns import Time
 from daskmds.store.objects import Location, existing
 
 _SURVEYS = 64  # tasks that compare the files
@@ -131,7 +131,8 @@ def _frame(partitions: list[_Partition]) -> Any:
 
     reader = partitions[0].reader
     frame = dd.from_map(_read, partitions, meta=reader.empty_frame(), enforce_metadata=False)
-    if len({one.job[0].file.name for one in partitions if one.job}) < 2:
+    jobs = [one.job for one in partitions if one.job]
+    if len({table.file.name for table, _, _ in jobs}) < 2 and not any(uses.tills for _, uses, _ in jobs):
         return frame
     if reader.source.form == "long":
         repeats = _call("repeats", _no_repeats, partitions, *_surveys(_lines, partitions))

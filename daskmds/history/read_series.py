@@ -16,9 +16,9 @@ from daskmds.history.series import Series, from_files, gridded
 from daskmds.history.source import described
 from daskmds.read import options
 from daskmds.read.arrays import array_content
-from daskmds.read.columns import Time
 from daskmds.read.files import File, Paths, expand
 from daskmds.read.tables import Column
+from daskmds.read.time_columns import Time
 from daskmds.store.objects import Location, existing
 from daskmds.store.writer import writing
 

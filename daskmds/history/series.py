@@ -17,6 +17,7 @@ from daskmds.read.extract import extract, schemas
 from daskmds.read.files import File
 from daskmds.read.formats import open_tables
 from daskmds.read.grid import to_grid
+from daskmds.read.labels import cannot_be_added
 from daskmds.read.readings import Readings, added, blank_out, joined
 from daskmds.read.totals import refuse_running_total
 from daskmds.read.zones import NO_ZONE
@@ -60,6 +61,11 @@ def _tidied(history: History, times: Any, values: Any) -> Tidy:
 
 def _added_choices(history: History, times: Any, values: Any, choices: Any) -> tuple[Tidy, int]:
     """The rows of each of `where`'s values, added up where they share a stamp; and how many rows those were."""
+    if cannot_be_added(times, values[0], choices.astype(np.int64)):
+        raise InputError(
+            "The values of where are several series on different stamps, so their rows cannot be added. "
+            "Read each by itself with the same every, and add those."
+        )
     each = [_tidied(history, times[own], values[:, own]) for own in (choices == one for one in np.unique(choices))]
     stamps = np.unique(np.concatenate([rows.times for rows in each]))
     terms, columns = np.full((len(each), len(stamps)), np.nan), np.empty((len(values), len(stamps)))
@@ -74,11 +80,8 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
     """All the readings as one series, and counts of what that took."""
     readings, entries, asked = _readings(history), history.manifest.held(), history.manifest.options
     times: Any = readings.times
-    terms, values, read = (
-        1 + entries[0].about.get("added columns", 0),
-        readings.values,
-        sum(entry.rows for entry in entries),
-    )
+    terms, values = 1 + entries[0].about.get("added columns", 0), readings.values
+    read = sum(entry.rows for entry in entries)
     values, choices = (values[:-1], values[-1]) if entries[0].about.get("choices") else (values, None)
     blank_out(values, asked.get("missing", []), terms)
     values = np.vstack([added(values[:terms]), values[terms:]]) if terms > 1 else values
@@ -86,8 +89,8 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
         name = entries[0].about["names"][0]
         raise InputError(f"Column {name!r} of {entries[0].name} has no numeric readings: all are missing or text.")
     if times is None:
-        for needless in {"every", "max_gap", "timezone", "duplicates"} & asked.keys():
-            raise InputError(f"{needless} needs a clock, but no time column was found. Name it as time.")
+        if needless := {"every", "how", "max_gap", "timezone", "duplicates"} & asked.keys():
+            raise InputError(f"{min(needless)} needs a clock, but no time column was found. Name it as time.")
         rows, distinct = Tidy(times, values), values.shape[1]
     elif choices is None:
         rows = _tidied(history, times, values)
@@ -110,9 +113,10 @@ def gridded(history: History, check_total: bool) -> xr.DataArray:
         refuse_running_total(rows.values[0], name, asked.get("cumulative"))
     about: Facts = {
         "names": [asked.get("name") or name, *carried],
-        "units": [units[0] or asked.get("units"), *units[1:]],
+        "units": [asked.get("units") or units[0], *units[1:]],
     }
     about |= {"zone": manifest.zone(), "words": {k: v for e in entries for k, v in e.about.get("words", {}).items()}}
+    about["offsets"] = any(entry.about.get("offsets") for entry in entries)
     array = to_grid(rows, about, asked, bool(history.rows_before))
     array.attrs |= counts
     if "step" in array.attrs:

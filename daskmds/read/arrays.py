@@ -11,7 +11,7 @@ from daskmds.read import words
 from daskmds.read.cells import look
 from daskmds.read.contents import Content
 from daskmds.read.files import is_paths
-from daskmds.read.numbers import Floats
+from daskmds.read.numbers import Floats, to_numbers
 from daskmds.read.readings import Readings
 from daskmds.read.tables import cells_of
 from daskmds.read.zones import NO_ZONE, name_of
@@ -32,6 +32,12 @@ def _floats(data: Any) -> Floats:
     if array.dtype.kind not in "biuf":
         raise InputError(f"The series must be numeric and real, not of type {array.dtype}. Convert it to numbers.")
     return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+
+
+def _coded(coord: xr.DataArray, spelt: words.Words) -> Floats:
+    numbers, own = words.encode(cells_of(coord.values), str(coord.name), to_numbers, has_units=False)
+    spelt |= own
+    return numbers.values
 
 
 def _as_clock(index: Any) -> Any:
@@ -67,9 +73,7 @@ def array_content(series: Any) -> Content:
         for name, coord in along.items():
             is_worded = coord.dtype.kind == "O" and "source" in series.attrs  # as the reader carried it
             if name not in series.dims and (coord.dtype.kind in "biuf" or is_worded):
-                codes, own = words.encode(cells_of(coord.values), str(name)) if is_worded else (_floats(coord.data), {})
-                values.append(codes)
-                spelt |= own
+                values.append(_coded(coord, spelt) if is_worded else _floats(coord.data))
                 label = str(coord.attrs.get("long_name", name))
                 names.append(label if variable_name(label) == name else str(name))
                 units.append(coord.attrs.get("units"))

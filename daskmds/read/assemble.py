@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmds.durations import DAY, HOUR, stamp
-from daskmds.errors import InputError, listing
-from daskmds.read import footers, one_series, zones
+from daskmds.errors import InputError
+from daskmds.read import file_units, footers, one_series, zones
 from daskmds.read.cells import plain
 from daskmds.read.contents import Content, Facts
 from daskmds.read.file_rows import FileRows, whole
 from daskmds.read.numbers import Floats, settled
 from daskmds.read.parse import Parsed
 from daskmds.read.readings import Readings
-from daskmds.read.schema import Schema, stated_unit
+from daskmds.read.schema import Schema
 from daskmds.read.stamps import Times
 from daskmds.read.tables import Table
 
@@ -22,7 +22,7 @@ from daskmds.read.tables import Table
 class Settled(NamedTuple):
     """What other files tell of this one."""
 
-    decimal: str | None
+    decimal: str | None  # of those with its separator
     date_order: str | None
     after: int | None  # the last time of the file before it
 
@@ -31,38 +31,14 @@ def marks_in(pieces: list[Parsed]) -> set[str]:
     return {numbers.mark for piece in pieces for numbers in piece.numbers if numbers.mark}
 
 
-def _values(pieces: list[Parsed], decimal: str | None) -> Floats:
+def _values(pieces: list[Parsed], borrowed: str | None) -> Floats:
     marks = marks_in(pieces)
     if len(marks) > 1:
         raise InputError("Some numbers have a decimal point and others a decimal comma. Save them in one way.")
-    mark = min(marks, default=decimal)
+    mark = min(marks, default=None)
     by_column = zip(*(piece.numbers for piece in pieces), strict=True)
-    columns = [whole([settled(own, mark) for own in column]) for column in by_column]
+    columns = [whole([settled(own, mark, borrowed) for own in column]) for column in by_column]
     return np.stack(columns) if columns[1:] else columns[0][None]
-
-
-def _unit(table: Table, column: int, shown: set[str], given: str | None) -> str | None:
-    """Bare numbers have the unit that is given, or else that of the header."""
-    stated = given or stated_unit(table, column)
-    units = {unit or stated or "" for unit in shown}
-    if len(units) > 1:
-        mend = "Convert it to one" if given else "Set units to that of any bare numbers, and the others are converted"
-        names = listing(sorted(unit or "no unit" for unit in units))
-        raise InputError(f"Column {table.names[column]!r} mixes the units {names}. {mend}.")
-    return next(iter(units), "") or stated
-
-
-def _units(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts) -> list[str | None]:
-    found, terms = [], len(schema.values)
-    for place, k in enumerate([*schema.values, *schema.carried]):
-        shown = {unit for piece in pieces if not piece.unended for unit in piece.numbers[place].units}
-        last = (unit for piece in pieces if piece.unended for unit in piece.numbers[place].units)
-        shown |= {unit for unit in last if not any(whole.startswith(unit) for whole in shown)}  # or it is cut short
-        found.append(_unit(table, k, shown, asked.get("units") if place < terms else None))
-    if len(own := set(filter(None, found[:terms]))) > 1:
-        names = listing(table.names[k] for k in schema.values)
-        raise InputError(f"The columns {names} cannot be added: they have the units {listing(sorted(own))}.")
-    return [next(iter(own), None), *found[terms:]]
 
 
 def _by_interval(days: FileRows, starts: list[int]) -> FileRows:
@@ -73,14 +49,36 @@ def _by_interval(days: FileRows, starts: list[int]) -> FileRows:
     return FileRows(days.pieces, values, days.times[day] + since, since, days.source[day])
 
 
+def _period(since: Any, schema: Schema) -> int | None:
+    """The length of a day's numbered intervals; 0 where a clock stamps their ends, up to 24:00; else None."""
+    if since is None or not schema.clock:
+        return None
+    if schema.starts:
+        return schema.starts[1] - schema.starts[0]
+    if list(schema.clock.roles)[-1] in ("hour", "period", "part"):
+        return schema.clock.period
+    return 0 if since.min() > 0 and since.max() >= DAY else None
+
+
+def _with_late_midnights(wall: Times) -> Times:
+    """A day's last interval may end at 00:00 under its own date, where the day has no other 00:00."""
+    back = np.flatnonzero(wall[2:] < wall[1:-1]) + 2
+    late = back[(wall[back] % DAY == 0) & (wall[back] + DAY - wall[back - 1] == wall[back - 1] - wall[back - 2])]
+    if not len(late) or np.count_nonzero(np.isin(wall, wall[late])) > len(late):
+        return wall
+    return wall + DAY * np.isin(np.arange(len(wall)), late)
+
+
 def _to_utc(wall: Times, since: Any, schema: Schema, zone: str | None, after: int | None) -> Times:
-    if zone and since is not None and schema.clock:
-        period = schema.starts[1] - schema.starts[0] if schema.starts else schema.clock.period
+    if (period := _period(since, schema)) is None:
+        wall = _with_late_midnights(wall)
+    elif zone:
         return zones.counted_to_utc(wall - since, since, period, zone, after)
+    elif (since + period > DAY).any():
+        day = stamp((wall - since)[since + period > DAY][0])[:10]
+        raise InputError(f"{day} has 25 hours, as when summer time ends. Give the clock's timezone.")
     if zone:
         return zones.to_utc(wall, zone, after)
-    for day in [] if since is None else (wall - since)[since >= DAY][:1]:
-        raise InputError(f"{stamp(day)[:10]} has 25 hours, as when summer time ends. Give the clock's timezone.")
     back = np.flatnonzero(wall[1:] < wall[:-1])
     if 0 < len(back) < 20:  # in a file that is otherwise in order, the clock itself went back
         drop = wall[back] - wall[back + 1]
@@ -110,20 +108,14 @@ def _rows(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts, know
     if stamps := [piece.stamps for piece in pieces if piece.stamps]:
         since = None if stamps[0].since is None else whole([own.since for own in stamps])
         rows = replace(rows, times=whole([own.at(known.date_order) for own in stamps]), since=since)
-    rows = footers.without_timeless(table, rows, asked.get("time_format"))
-    return footers.without_total(table, schema, rows, asked.get("total_row"))
+    rows = footers.without_timeless(table, rows, asked)
+    return footers.without_total(table, schema, rows, asked)
 
 
-def _readings(table: Table, schema: Schema, rows: FileRows, asked: Facts, after: int | None) -> Readings:
+def _readings(schema: Schema, rows: FileRows, zone: str | None, after: int | None) -> Readings:
     """If `where` has several values, a last column tells which of them each row has."""
-    rows = _by_interval(rows, schema.starts) if schema.starts else rows
-    rows = one_series.of_own_case(table, schema, rows) if schema.clock else rows
-    choices, times = rows.own([piece.choices for piece in rows.pieces]) if schema.has_choices else None, rows.times
-    if schema.clock and len(rows):
-        if len(table.sheets) > 1 and "sheet" not in asked:
-            one_series.refuse_unlike_sheets(table, rows)
-        one_series.refuse_labelled(table, schema, rows, choices)
-        times = _in_utc(rows, schema, choices, asked.get("timezone"), after)
+    choices = rows.choices() if schema.has_choices else None
+    times = _in_utc(rows, schema, choices, zone, after) if schema.clock and len(rows) else rows.times
     has_last = rows.source is None or (rows.source[-1:] == sum(piece.rows for piece in rows.pieces) - 1).any()
     values = rows.values if choices is None else np.vstack([rows.values, choices])
     return Readings(times, values, bool(has_last and rows.pieces[-1].unended))
@@ -131,18 +123,16 @@ def _readings(table: Table, schema: Schema, rows: FileRows, asked: Facts, after:
 
 def content_of(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts, known: Settled) -> Content:
     pieces, names, zone = [piece for piece in pieces if piece.rows], schema.column_names(table), asked.get("timezone")
-    units, stamps = _units(table, schema, pieces, asked), [piece.stamps for piece in pieces if piece.stamps]
-    kind = {
+    stamps = [piece.stamps for piece in pieces if piece.stamps]
+    kind: Facts = {
         "a clock": bool(schema.clock),
         "the column": plain(names[0]) if table.named and not schema.starts else None,
         "carried columns": len(names) - 1,
-        "the unit": units[0],
-        "the meter": one_series.sole_meter(table, schema, pieces),
         "its values": "readings",
         "UTC offsets (see timezone)": None if zone or not stamps else stamps[0].absolute,
     }
     own_zone = next((own.zone or "UTC" for own in stamps if own.absolute), zones.NO_ZONE)
-    about: Facts = {"names": names, "units": units, "zone": zone or own_zone}
+    about: Facts = {"names": names, "units": [None] * len(names), "zone": zone or own_zone}
     if not pieces:
         return Content(table.file.name, table.file.version, [], kind, about)
     rows = _rows(table, schema, pieces, asked, known)
@@ -151,7 +141,13 @@ def content_of(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts,
         "choices": schema.has_choices,
         "words": {word: code for piece in pieces for word, code in piece.words.items()},
         "rows passed over": sum(piece.rows for piece in pieces) - len(rows),
+        "offsets": bool(schema.clock and schema.clock.has_offsets),
     }
     about |= {name: value for name, value in unusual.items() if value}
-    readings = _readings(table, schema, rows, asked, known.after)
-    return Content(table.file.name, table.file.version, readings.pieces(), kind, about)
+    rows = _by_interval(rows, schema.starts) if schema.starts else rows
+    rows, kind["the meter"] = one_series.checked(table, schema, rows, "sheet" in asked)
+    rows, about["units"] = file_units.converted(table, schema, rows, asked.get("units"))
+    kind["the unit"] = about["units"][0]
+    return Content(
+        table.file.name, table.file.version, _readings(schema, rows, zone, known.after).pieces(), kind, about
+    )

@@ -1,7 +1,7 @@
 """A partition of records in compact form, whatever form it came in."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ class Batch:
     labels: list[str] | None = None  # the values of the `by` column
     ids: Words | None = None  # of a long table, whose rows are then its lines: their hashed record ids
     unended: bool = False
+    tills: Mapping[str, Words] | None = None  # of lines just read: by column, hashes of what may tell records apart
 
     @property
     def rows(self) -> int:
@@ -54,7 +55,7 @@ class Batch:
 
     def take(self, rows: Indices) -> "Batch":
         arrays = {name: array[rows] for name, array in self.arrays().items()}
-        return replace(self, matrix=self.matrix.take(rows), unended=False, **arrays)
+        return replace(self, matrix=self.matrix.take(rows), unended=False, tills=None, **arrays)
 
     def bare(self) -> "Batch":
         return replace(self, times=None, ids=None)
@@ -78,7 +79,7 @@ class Batch:
         if stop - start == self.rows:
             return self
         arrays = {name: array[start:stop].copy() for name, array in self.arrays().items()}
-        return replace(self, matrix=self.matrix.cut(start, stop), **arrays)
+        return replace(self, matrix=self.matrix.cut(start, stop), tills=None, **arrays)
 
     def sorted_by(self, keys: Any) -> "Batch":
         return self if (keys[1:] >= keys[:-1]).all() else self.take(np.argsort(keys, kind="stable"))

@@ -17,12 +17,13 @@ def _start(month: Any) -> Any:
 
 
 def moved(wall: int, step: int, numbers: Any) -> Times:
-    """A wall-clock time, so many steps on. By months it keeps its day of the month, or stays on the last."""
+    """A wall-clock time, so many steps on. By months it keeps its day as far as it can, or stays on the last."""
     numbers = np.asarray(numbers, np.int64)
     if step % MONTH:
         return wall + numbers * step
     month = _month(wall + DAY)
-    return _start(month + numbers * (step // MONTH)) + (wall - _start(month))
+    months, since = month + numbers * (step // MONTH), wall - _start(month)
+    return np.minimum(_start(months) + since, _start(months + 1) - DAY + since % DAY)
 
 
 def start_of(wall: int, step: int) -> int:

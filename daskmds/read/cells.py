@@ -16,14 +16,15 @@ _DATE = (
     rf"|\d{{1,2}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}"
     rf"|{_MONTH}[-/ ]+\d{{1,2}}(?:st|nd|rd|th)?[-/, ]+\d{{2,4}})"
 )
+_WHOLE_MONTH = rf"{_MONTH}[-/ ]+\d{{4}}|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|(?:0[1-9]|1[0-2])[-/](?:19|20)\d\d"
 _LOOKS = {
     "number": re.compile(
         r"[-+(\u2212]?[$€£]? ?(?:\d{1,3}(?:[.,' \xa0\u202f]\d{3})+|\d*)(?:[.,]\d*)?(?<![^\d.])(?<=.)(?:e[-+]?\d+)?\)?-?"
         r"(?: ?[a-z°%µ€][a-z/²³]{0,4})?|[-+]?inf(?:inity)?"
     ),
-    "stamp": re.compile(rf"{_DATE}.*\d:\d\d.*|\d{{8}}[t ]\d\d:?\d\d.*"),
-    "date": re.compile(_DATE),
-    "clock": re.compile(rf"{CLOCK} ?(?:[ap]\.?m\.?)? ?(?:z|utc|[-+]\d\d:?\d*|(?:-|\u2013|to) ?{CLOCK})?"),
+    "stamp": re.compile(rf"{_DATE}(?:.*\d:\d\d.*| \d\d?\.\d\d(?:\.\d\d)?|t\d\dz?)|\d{{8}}[t ]\d\d:?\d\d.*"),
+    "date": re.compile(f"{_DATE}|{_WHOLE_MONTH}"),
+    "clock": re.compile(rf"{CLOCK} ?(?:[ap]\.? ?m\.?)? ?(?:z|utc|uhr|[-+]\d\d:?\d*|(?:-|\u2013|to) ?{CLOCK})?"),
 }
 TIMES = ("stamp", "date", "clock")
 
@@ -59,3 +60,7 @@ def is_time_name(name: str) -> bool:
         r"time|date|stamp|epoch|unix|millis|zeit|datum|fecha|^(?:t|ts|seconds?|secs?|utc|last_(?:changed|updated))\b"
     )
     return re.search(words, plain(name)) is not None and not re.search(r"(run|up|down|life|on)[ _]?time", plain(name))
+
+
+def is_month_name(name: str) -> bool:
+    return re.search(r"month|monat|mois|maand|^mes$|period", plain(name)) is not None

@@ -91,7 +91,8 @@ def _phase(times: Times, step: int) -> tuple[int, bool]:
 
 def _monthly(wall: Times, step: int) -> int | None:
     """The reading from which most others lie whole months."""
-    for origin in int(wall[0]), int(wall[np.argmax(to_wall(wall, NO_ZONE).day.values)]):
+    dates = to_wall(wall, NO_ZONE)
+    for origin in int(wall[0]), int(wall[np.argmax(dates.day + dates.days_in_month)]):
         if np.mean(np.abs(calendar.moved(origin, step, ((wall - origin) / step).round()) - wall) <= HOUR) > 0.8:
             return origin
     return None
@@ -164,11 +165,13 @@ def choose_grid(
         # Jitter may push a reading into the next step; a reading that was lost leaves a longer gap.
         is_exact = not (steps[steps != usual] % usual).any() or (usual >= DAY and beat.is_locked)
         gap = 0 if is_exact else rounded_up(1.5 * usual)
-    traits = gap, max_gap is not None, usual, beat.is_locked
     is_weighted = bool(rates) or (irregular and not _is_polled(steps, usual, gap))
-    if step == usual and beat.is_locked and not (is_weighted and (rates or np.mean(steps < usual / 2) > 0.01)):
-        return Grid(beat.origin, beat.zone, step, step // 2, *traits, False)
+    has_extras = is_weighted and (rates or np.mean(steps < usual / 2) > 0.01)
     wall = int(to_wall(times[:1], zone)[0].value)
-    if step % DAY == 0 or step % MONTH == 0:
-        return Grid(calendar.start_of(wall, step), zone, step, 0, *traits, is_weighted)
-    return Grid(int(times[0]) - wall % DAY, NO_ZONE, step, 0, *traits, is_weighted)
+    if step == usual and beat.is_locked and not has_extras:  # a step for each reading
+        origin, zone, lead, is_weighted = beat.origin, beat.zone, step // 2, False
+    elif step % DAY == 0 or step % MONTH == 0:
+        origin, lead = calendar.start_of(wall, step), 0
+    else:
+        origin, zone, lead = int(times[0]) - wall % DAY, NO_ZONE, 0
+    return Grid(origin, zone, step, lead, gap, max_gap is not None, usual, beat.is_locked, is_weighted)

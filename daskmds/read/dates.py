@@ -89,3 +89,14 @@ def date_order(dates: Collection[str]) -> str | None:
         )
     is_moot = orders != [YEAR_FIRST] and all(midnight(d, DAY_FIRST) == midnight(d, MONTH_FIRST) for d in dates)
     return None if is_moot else orders[0]
+
+
+def refuse_half_converted(dates: Collection[str]) -> None:
+    """A spreadsheet in the other order turns the days up to the 12th into wrong dates, and leaves the rest as text."""
+    converted = [found for date in dates if (found := _FIELDS.fullmatch(date)) and len(found[1]) == 4]
+    is_text_sure = all(None in (midnight(d, DAY_FIRST), midnight(d, MONTH_FIRST)) for d in dates if has_order(d))
+    if len(converted) > 2 and is_text_sure and all(int(found[4]) <= 12 for found in converted):
+        fault = (
+            "may have had its day and month swapped by a spreadsheet, which left later days as text. Use the original"
+        )
+        raise CellError(converted[1][0], fault)

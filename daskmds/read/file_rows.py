@@ -43,6 +43,9 @@ class FileRows:
         """For each reading, what is given for each row of each piece."""
         return whole(by_piece) if self.source is None else whole(by_piece)[self.source]
 
+    def choices(self) -> Any:
+        return self.own([piece.choices for piece in self.pieces])
+
     def places(self, column: int, words: list[str], exact: bool = False) -> Any:
         """Of each reading's label among these words."""
         spelt = str if exact else plain

@@ -35,7 +35,11 @@ _KINDS = {
     "json": "json jsonl ndjson",
 }
 _KIND_OF = {ending: kind for kind, endings in _KINDS.items() for ending in endings.split()}
-_ASIDE = re.compile(r"[.~].*|_[^.]*|(readme|license)\b.*", re.IGNORECASE)  # hidden files, markers and manuals
+# Hidden files, manuals, and the markers of Spark and its like.
+_ASIDE = re.compile(
+    r"(?i)[.~].*|readme.*|license(\.\w+)?|_(success|temporary|delta_log|(common_|spark_)?metadata|(started|committed)_.*)"
+)
+_DOCUMENT = re.compile(r"(?i)\.(pdf|docx?|html?|md|png|jpe?g)$")
 
 
 class Member(NamedTuple):
@@ -113,7 +117,16 @@ def explained(file: File) -> Iterator[None]:
             f"{file.name} is gone, or {socket.gethostname()} cannot see it. Every worker must see the input under "
             "the same path: put it on shared or object storage."
         ) from None
-    except (OSError, EOFError, ValueError, zlib.error, LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (
+        OSError,
+        EOFError,
+        RecursionError,
+        ValueError,
+        zlib.error,
+        LZMAError,
+        zipfile.BadZipFile,
+        pa.ArrowException,
+    ) as error:
         # Decompressors raise OSError too, but without a number.
         of_content = not getattr(error, "errno", None) and (storage.is_local(file.name) or file.is_packed)
         if isinstance(error, OSError) and not (of_content and type(error) in (OSError, gzip.BadGzipFile)):
@@ -163,7 +176,7 @@ def _data_files(fs: Any, path: str, info: storage.Info) -> dict[str, storage.Inf
     if info["type"] != "directory" or _kind(path) == "zarr":
         return {path: info}
     found = dict(_walk(fs, path))
-    return {name: found[name] for name in _tables(found) or [name for name in found if _compression(name) == "zip"]}
+    return {name: found[name] for name in (*_tables(found), *(name for name in found if _compression(name) == "zip"))}
 
 
 def _matches(fs: Any, pattern: str) -> dict[str, storage.Info]:
@@ -189,7 +202,11 @@ def _members(file: File, pattern: str | None) -> list[File]:
             names = [pattern]
         else:
             names = [name for name in entries if not (name.endswith("/") or _is_aside(name))]
-            names = [name for name in names if fnmatchcase(name, pattern)] if pattern else _tables(names) or names
+            names = (
+                [name for name in names if fnmatchcase(name, pattern)]
+                if pattern
+                else _tables(names) or [name for name in names if not _DOCUMENT.search(name)]
+            )
         if len(names) == 1 and not pattern:
             return [file._replace(member=Member(names[0], listing))]
         sizes = {name: entries[name].file_size for name in names}

@@ -1,59 +1,93 @@
 """Rows of a file that are no readings: those without a time, and totals."""
 
+import re
+from itertools import pairwise, product
+from typing import Any
+
 import numpy as np
 
 from daskmds.errors import InputError
 from daskmds.read.cells import look
+from daskmds.read.contents import Facts
 from daskmds.read.dates import NO_TIME
 from daskmds.read.file_rows import FileRows
 from daskmds.read.numbers import CellError, Floats
-from daskmds.read.parse import FOOTER
+from daskmds.read.parse import Timeless
 from daskmds.read.schema import Schema
 from daskmds.read.tables import Table
 
 _LEAST_TERMS = 10  # of a total
+_TOTALS = 3  # rows
+_ROUNDING = 0.01
 
 
-def without_timeless(table: Table, rows: FileRows, time_format: str | None) -> FileRows:
-    """A row with a reading needs a time, unless it has a word there and is one of the last of its sheet."""
+def _ends(table: Table, rows: FileRows) -> Any:
+    """Of each sheet's rows."""
+    sheets = rows.places(table.width, list(table.sheets)) if len(table.sheets) > 1 else []
+    return np.append(np.flatnonzero(np.diff(sheets)) + 1, len(rows))
+
+
+def _is_worded(row: Timeless) -> bool:
+    return any(look(cell) in ("text", "switch") and not re.match(r"\W*\d", cell) for cell in row.time)
+
+
+def _fault(row: Timeless, asked: Facts, has_times: bool) -> CellError:
+    cell, fault = " ".join(row.time).strip(), "is not a time that can be read. Mend it, or give time_format"
+    if not cell:
+        cell, fault = row.reading, "has no time. Mend that row"
+    elif has_times and _is_worded(row) and look(row.reading) == "number":
+        fault = "is no time. If such rows hold totals, set total_row to True to leave them out"
+    elif has_times and _is_worded(row):
+        cell, fault = row.reading, "is no reading, but of another header. Choose rows with where, or split the file"
+    elif "time_format" in asked:
+        fault = f"does not fit time_format={asked['time_format']!r}. Mend either"
+    return CellError(cell, fault, [*row.time, row.reading])
+
+
+def without_timeless(table: Table, rows: FileRows, asked: Facts) -> FileRows:
+    """Below a sheet's last time there may be notes, and a few totals. Above it, a row with content needs a time."""
     if rows.times is None or rows.times.min() > NO_TIME:
         return rows
-    sheets = rows.places(table.width, list(table.sheets)) if len(table.sheets) > 1 else []
-    ends, before = np.append(np.flatnonzero(np.diff(sheets)) + 1, len(rows)), 0
+    ends, timed, before = _ends(table, rows), np.flatnonzero(rows.times != NO_TIME), 0
     for piece in rows.pieces:
-        for row, time, reading in piece.timeless:
-            is_word = look(time) in ("text", "nothing") and not time[:1].isdigit()
-            is_last = ends[ends > before + row][0] - (before + row) <= FOOTER
-            if is_word and is_last and rows.times.max() > NO_TIME:
-                continue
-            if not time:
-                raise CellError(reading, "has no time. Mend that row")
-            if time_format:
-                raise CellError(time, f"does not fit time_format={time_format!r}. Mend either")
-            raise CellError(time, "is not a time that can be read. Mend it, or give time_format")
+        for row in piece.timeless:
+            end, place = ends[ends > before + row.row][0], np.searchsorted(timed, before + row.row)
+            is_below = place > 0 and (place == len(timed) or timed[place] >= end)
+            if is_below:
+                is_bare_total = not any(row.time) and before + row.row - timed[place - 1] <= _TOTALS
+                may_go = is_bare_total or _is_worded(row) or look(row.reading) != "number"
+            else:
+                may_go = bool(asked.get("total_row") and place and _is_worded(row) and look(row.reading) == "number")
+            if not may_go:
+                raise _fault(row, asked, bool(len(timed)))
         before += piece.rows
-    return rows.take(rows.times != NO_TIME)
+    return rows.take(timed)
 
 
-def _is_total(value: float, others: Floats) -> bool:
-    if not value > 2 * np.nan_to_num(others[:_LEAST_TERMS]).max(initial=0):  # which spares most files the sum
+def _is_total(value: float, others: Floats, missing: list[float]) -> bool:
+    def known(values: Floats) -> Floats:
+        return values[~np.isnan(values) & ~np.isin(values, missing)]
+
+    if not abs(value) > 2 * np.abs(known(others[:_LEAST_TERMS])).max(initial=0):  # which spares most files the sum
         return False
-    is_sum = abs(np.nansum(others) - value) <= 1e-3 * value
-    return bool(is_sum and np.count_nonzero(np.nan_to_num(others)) >= _LEAST_TERMS)
+    terms = known(others)
+    return bool(abs(terms.sum() - value) <= _ROUNDING * abs(value) and np.count_nonzero(terms) >= _LEAST_TERMS)
 
 
-def without_total(table: Table, schema: Schema, rows: FileRows, total_row: bool | None) -> FileRows:
-    """A first or last row may hold the total of the others, under a date of its own."""
-    if total_row is False or not len(rows):
+def without_total(table: Table, schema: Schema, rows: FileRows, asked: Facts) -> FileRows:
+    """A sheet's first or last row may hold the total of the others, under a date of its own."""
+    if asked.get("total_row") is False or not len(rows):
         return rows
-    for k, own in zip(schema.values, rows.values, strict=False):
-        for which, value, others in ("last", own[-1], own[-2::-1]), ("first", own[0], own[1:]):
-            if not _is_total(value, others):
-                continue
-            if total_row:
-                return rows.take(slice(-1) if which == "last" else slice(1, None))
-            raise InputError(
-                f"The {which} row of {table.file.name} holds {value:.10g} in column {table.names[k]!r}, the total of "
-                "the others. Set total_row to True to leave such rows out, or to False if it is a reading."
-            )
-    return rows
+    totals = []
+    for (start, end), (place, k) in product(pairwise([0, *_ends(table, rows)]), enumerate(schema.values)):
+        own = rows.values[place, start:end]
+        for which, row, others in ("last", end - 1, own[-2::-1]), ("first", start, own[1:]):
+            if _is_total(value := rows.values[place, row], others, asked.get("missing", [])):
+                if not asked.get("total_row"):
+                    raise InputError(
+                        f"In {table.file.name}, a table's {which} row holds {value:.10g} in column {table.names[k]!r}, "
+                        "the total of the others. Set total_row to True to leave such rows out, or to False if it is "
+                        "a reading."
+                    )
+                totals.append(row)
+    return rows.take(np.delete(np.arange(len(rows)), totals)) if totals else rows

@@ -1,32 +1,25 @@
 """Files of each format, opened as tables."""
 
 import io
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from daskmds.errors import InputError, listing
+from daskmds.read import json_records
 from daskmds.read.contents import Broken, Facts
 from daskmds.read.datasets import dataset_table
 from daskmds.read.files import File, explained
-from daskmds.read.layout import SAMPLE_ROWS, Layout, encoding_of, layout_of, start_of
+from daskmds.read.layout import SAMPLE_ROWS, Layout, layout_of, start_of
 from daskmds.read.sheets import workbook_table
 from daskmds.read.tables import Table, from_frame
-
-_JSON = re.compile(r'[\s\ufeff]*(\[\s*)?\{\s*"')
-_JSON_LINES = re.compile(r"\s*[{[].*[]}]\s*[\r\n]\s*[{[]")
 
 
 def text_table(file: File, asked: Facts, like: Layout | None = None) -> Table | None:
     text, encoding = start_of(file, asked)
-    if _JSON.match(text):  # a URL may not say so
-        return _json(file, asked)
+    if json_records.START.match(text):  # a URL may not say so
+        return json_records.json_table(file, asked)
     layout = layout_of(file, text, encoding, asked, like)
     if layout is None:
         return None
@@ -50,46 +43,11 @@ def _npy(file: File, _: Facts) -> Table | None:
     return from_frame(file, pd.DataFrame(array), named=array.dtype.names is not None)
 
 
-def _lists(document: Any, path: str = "") -> Iterator[tuple[str, list[Any]]]:
-    """The lists of records in an envelope."""
-    if isinstance(document, list) and document and isinstance(document[0], dict | list):
-        yield path, document
-    for key, value in document.items() if isinstance(document, dict) else ():
-        yield from _lists(value, f"{path}.{key}".lstrip("."))
-
-
-def _json(file: File, asked: Facts) -> Table | None:
-    with file.open() as stream:
-        content = stream.read()
-    encoding = asked.get("encoding") or encoding_of(file, content)
-    text = content.decode(encoding).lstrip("\ufeff")
-    if not text.strip():
-        return None
-    is_named_lines = re.search(r"\.(jsonl|ndjson)\b", file.name.rpartition("/")[2].lower()) and text.lstrip()[0] == "{"
-    if is_named_lines or _JSON_LINES.match(text):
-        *lines, last = re.split("[\r\n]", text)
-        lines += [last] if last.rstrip().endswith(("}", "]")) else []  # or it is half written
-        text = f"[{','.join(filter(str.strip, lines))}]"
-    document = json.loads(text)
-    lists = dict(_lists(document))
-    if len(lists) > 1 and not (lists := {name: rows for name, rows in lists.items() if name in asked.get("sheet", ())}):
-        names = list(dict(_lists(document)))
-        raise InputError(f"{file.name} has several lists of JSON records: {listing(names)}. Choose one with sheet.")
-    if not lists and document:
-        raise InputError(f'{file.name} holds no list of JSON records, as in [{{"time": ..., "power": ...}}, ...].')
-    rows = [row for own in lists.values() for row in own]
-    if rows and not all(isinstance(row, type(rows[0])) for row in rows):
-        raise InputError(f"Not all of the list in {file.name} is JSON records. Mend it.")
-    named = bool(rows) and isinstance(rows[0], dict)
-    is_nested = named and any(isinstance(value, dict) for value in rows[0].values())
-    return from_frame(file, pd.json_normalize(rows) if is_nested else pd.DataFrame(rows, dtype=object), named=named)
-
-
 def _workbook(file: File, asked: Facts) -> Table | None:
     return workbook_table(file, asked, text_table)
 
 
-_OPENERS = {"parquet": _parquet, "npy": _npy, "json": _json, "sheet": _workbook}
+_OPENERS = {"parquet": _parquet, "npy": _npy, "json": json_records.json_table, "sheet": _workbook}
 _OPENERS |= dict.fromkeys(["netcdf", "zarr"], lambda file, _: dataset_table(file))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from daskmds.errors import InputError, listing
-from daskmds.read import columns
+from daskmds.read import columns, time_columns
 from daskmds.read.baskets import Baskets
 from daskmds.read.cells import FALSE, TIMES, TRUE, look, plain
 from daskmds.read.contents import Facts
@@ -29,7 +29,7 @@ class Uses(NamedTuple):
     record: list[int]  # whose values together are a record's id
     item: int | None
     items: list[int]  # of a wide table
-    tills: list[int]  # named as those are that may each number their own records
+    tills: list[int]  # whose values may each number their own records
     after: int | None = None  # for a file that begins in autumn's repeated hour: a time that it follows
 
     def record_names(self, table: Table) -> list[str]:
@@ -68,7 +68,7 @@ def _chosen(table: Table, given: Any, option: str) -> list[int]:
 def _named(table: Table, pattern: re.Pattern[str], given: Column | None, option: str) -> int | None:
     if given is not None:
         return table.find(given, option)
-    found = [k for k, name in enumerate(table.names) if pattern.fullmatch(plain(name))]
+    found = [k for k, name in enumerate(table.names[: table.width]) if pattern.fullmatch(plain(name))]
     return found[0] if len(found) == 1 and not columns.is_switch(table, found[0]) else None
 
 
@@ -91,6 +91,22 @@ def _record(table: Table, given: Any) -> list[int]:
     ]
 
 
+def is_till(name: str) -> bool:
+    return bool(_TILL.fullmatch(plain(name)))
+
+
+def _by_stamp(table: Table, others: list[int], clock: Clock | None) -> list[int]:
+    """The columns of few values that change only with the time, as that of a till does."""
+    stamps = list(zip(*(table.sample(k).to_pylist() for k in (clock.columns if clock else ())), strict=True))
+
+    def goes_with_time(k: int) -> bool:
+        cells = list(map(str, table.sample(k).to_pylist()))
+        return len(set(cells)) <= 16 and len(set(zip(stamps, cells, strict=True))) <= 1.05 * len(set(stamps))
+
+    has_lines = len(set(stamps)) < 0.8 * len(stamps)
+    return [k for k in others if has_lines and table.look(k) in ("text", "number") and goes_with_time(k)][:3]
+
+
 def uses_of(table: Table, asked: Facts, like: Clock | None) -> Uses:
     where, by = where_in(table, asked), table.find(asked["by"], "by") if "by" in asked else None
     record = _record(table, asked.get("record"))
@@ -103,10 +119,11 @@ def uses_of(table: Table, asked: Facts, like: Clock | None) -> Uses:
     ends = [k for k in range(len(table.names)) if k < 25 or k >= table.width - 25]
     free = [k for k in ends if k not in taken and not columns.is_switch(table, k)]
     looks = [table.look(k) if k in free else "switch" for k in range(len(table.names))]
-    clock = clock_in(table, columns.time_roles(table, asked.get("time"), looks), asked, like)
+    clock = clock_in(table, time_columns.time_roles(table, asked, looks), asked, like)
     if item is not None:
-        tills = [k for k in ends if k not in taken and k < table.width and _TILL.fullmatch(plain(table.names[k]))]
-        return Uses(clock, where, by, record, item, [], tills * ("overlap" not in asked))
+        others = [k for k in ends if k not in taken and k < table.width and k not in (clock.columns if clock else ())]
+        tills = [k for k in others if is_till(table.names[k])] or _by_stamp(table, others, clock)
+        return Uses(clock, where, by, record, item, [], [] if asked.get("overlap") == "repeat" else tills)
     counters = [k for k in free if looks[k] in TIMES or columns.is_counter(table, k)]
     blank = [k for k in ends if not table.names[k] and table.look(k) == "nothing"]
     aside = taken | {*(clock.columns if clock else ()), *counters, *blank}

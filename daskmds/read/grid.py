@@ -12,49 +12,92 @@ from daskmds.read.contents import Facts
 from daskmds.read.duplicates import Tidy
 from daskmds.read.numbers import Floats
 from daskmds.read.stamps import Times
-from daskmds.read.totals import rises_of
+from daskmds.read.totals import resets_of, rises_of
 from daskmds.read.units import is_energy
 from daskmds.variables import variable, variable_name
 
 
+def _how(grid: Grid, options: Facts) -> str:
+    if options.get("cumulative"):
+        return "rise"
+    if options.get("how") == "sum":
+        return "sum"
+    return "mean over time" if grid.is_weighted else "mean"
+
+
+def _worded(rows: Tidy, has_words: bool) -> list[int]:
+    """The carried columns that hold categories. Words in the others become NaN."""
+    worded = []
+    for k in range(1, len(rows.values) if has_words else 0):
+        if words.are_categories(rows.values[k]):
+            worded.append(k)
+        else:
+            rows.values[k, words.is_coded(rows.values[k])] = np.nan
+    return worded
+
+
+def _refuse_off_calendar(grid: Grid, about: Facts, options: Facts) -> None:
+    if grid.step >= durations.DAY and grid.step != grid.usual and about["offsets"] and "timezone" not in options:
+        raise InputError(
+            f"Steps of {durations.spell(grid.step)} need the local calendar, which the stamps' offsets do not tell. "
+            "Give its timezone by name, or 'UTC'."
+        )
+    if (
+        grid.step > durations.DAY
+        and grid.step % durations.HOUR
+        and grid.step % durations.MONTH
+        and "every" not in options
+    ):
+        raise InputError(
+            f"The readings are about {durations.about(grid.step / 1e9)} apart, on no regular dates. "
+            f"Read them with every='{rates.spelt(grid.step)}'."
+        )
+
+
+def _on_clock(
+    rows: Tidy, about: Facts, options: Facts, worded: list[int], has_store: bool
+) -> tuple[Times, Floats, Facts]:
+    """The grid's times, the columns on it, and the attributes that describe it."""
+    every, max_gap = (
+        durations.nanoseconds(key, options[key], zero=True) if key in options else None for key in ("every", "max_gap")
+    )
+    is_even = _is_even(rows.times)
+    found = [] if is_even else rates.changing_rates(rows.lasting().times)
+    if found and not options.get("cumulative"):
+        is_amount = is_energy(about["names"][0], about["units"][0]) or rates.are_amounts(
+            rows.times, rows.values[0], found
+        )
+        _refuse_unsettled(found, is_amount, options, has_store)
+    sample = slice(1000 if is_even else None)
+    grid = choose_grid(rows.times[sample], rows.values[0, sample], about["zone"], every, max_gap, found)
+    _refuse_off_calendar(grid, about, options)
+    how = _how(grid, options)
+    if is_even and _is_own_grid(rows.times, grid):
+        axis, columns, held = rows.times, rows.values, 0
+    else:
+        axis, columns, held = _placed(rows, grid, how, worded, found)
+    attrs: Facts = {"step": durations.spell(grid.step), "max_gap": durations.spell(grid.max_gap), "how": how}
+    attrs |= {"timezone": about["zone"], "samples_held": held}
+    return axis, columns, attrs | {"first_time": durations.stamp(axis[0]), "last_time": durations.stamp(axis[-1])}
+
+
 def to_grid(rows: Tidy, about: Facts, options: Facts, has_store: bool = False) -> xr.DataArray:
     """The series, with carried columns as coordinates. `about` has their names, units and words, and the zone."""
-    (name, *carried), (unit, *units), total = about["names"], about["units"], bool(options.get("cumulative"))
+    (name, *carried), (unit, *units), worded = about["names"], about["units"], _worded(rows, bool(about["words"]))
     attrs: Facts = {"long_name": name} | ({"units": unit} if unit else {})
-    worded = [k for k in range(1, len(rows.values)) if about["words"] and words.are_categories(rows.values[k])]
-    for k in set(range(1, len(rows.values))) - set(worded) if about["words"] else ():
-        rows.values[k, words.is_coded(rows.values[k])] = np.nan
     if rows.times is None:
-        dim, axis, columns, held = "sample", np.arange(rows.values.shape[1]), rows.values, 0
+        dim, axis, columns = "sample", np.arange(rows.values.shape[1]), rows.values
     else:
-        every, max_gap = (
-            durations.nanoseconds(key, options[key], zero=True) if key in options else None
-            for key in ("every", "max_gap")
-        )
-        is_even = _is_even(rows.times)
-        found = [] if is_even else rates.changing_rates(rows.lasting().times)
-        if found and not total:
-            _refuse_unsettled(found, is_energy(name, unit), options, has_store)
-        sample = slice(1000 if is_even else None)
-        grid = choose_grid(rows.times[sample], rows.values[0, sample], about["zone"], every, max_gap, found)
-        how = (
-            "rise"
-            if total
-            else "sum"
-            if options.get("how") == "sum"
-            else "mean over time"
-            if grid.is_weighted
-            else "mean"
-        )
-        if is_even and _is_own_grid(rows.times, grid):
-            axis, columns, held = rows.times, rows.values, 0
-        else:
-            axis, columns, held = _placed(rows, grid, how, worded, found)
-        attrs |= {"step": durations.spell(grid.step), "max_gap": durations.spell(grid.max_gap), "how": how}
-        attrs |= {"timezone": about["zone"], "samples_held": held}
-        attrs |= {"first_time": durations.stamp(axis[0]), "last_time": durations.stamp(axis[-1])}
-        dim, axis = "time", axis.view("M8[ns]")
-    values = rises_of(columns[0], rows.values[0], bool(held)) if total else columns[0]
+        times, columns, described = _on_clock(rows, about, options, worded, has_store)
+        dim, axis, attrs = "time", times.view("M8[ns]"), attrs | described
+    values = (
+        rises_of(columns[0], rows.values[0], bool(attrs.get("samples_held")))
+        if options.get("cumulative")
+        else columns[0]
+    )
+    if options.get("cumulative") and rows.times is not None and 2 * len(values) <= len(rows.times):
+        resets = rows.times[resets_of(rows.values[0])]  # within a step, its last total does not show them
+        values[np.searchsorted(times, resets, "right") - 1] = np.nan
     attrs["samples_missing"] = int(np.count_nonzero(np.isnan(values)))
     coords = {
         variable_name(label): variable(
@@ -88,7 +131,9 @@ def _refuse_unsettled(found: list[rates.Rate], is_amount: bool, options: Facts, 
         before, after, slowest = (
             rates.spelt(step) for step in (found[0].step, found[1].step, max(r.step for r in found))
         )
-        how = " and how='sum' (or 'mean', if they are no amounts per interval)" if needs_how else ""
+        how = " and how='sum' (or 'mean', if they are no amounts per interval)"
+        if not needs_how:
+            how = "" if "how" in options else " (and how='sum', if they are amounts per interval)"
         raise InputError(
             f"The sample rate changes: readings are {before} apart until {durations.stamp(found[1].start)}, and then "
             f"{after}. Read them with every='{slowest}'{how}{', and set revise' * has_store}."
@@ -98,8 +143,8 @@ def _refuse_unsettled(found: list[rates.Rate], is_amount: bool, options: Facts, 
 def _placed(rows: Tidy, grid: Grid, how: str, worded: list[int], found: list[rates.Rate]) -> tuple[Times, Floats, int]:
     """The grid's times, the columns on it, and the number of steps held."""
     if how == "sum":
-        rows, slowest = rows.averaged(), max((rate.step for rate in found), default=grid.usual)
-        has_beat = bool(found) or not grid.is_weighted
+        slowest, has_beat = max((rate.step for rate in found), default=grid.usual), bool(found) or not grid.is_weighted
+        rows = rows.averaged() if has_beat else rows  # two events may well share a stamp
         if has_beat and slowest > 1.1 * grid.step:
             raise InputError(
                 f"Readings {rates.spelt(slowest)} apart cannot be summed into steps of {durations.spell(grid.step)}. "

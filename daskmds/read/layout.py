@@ -23,6 +23,7 @@ ASCII = "ascii"  # as far as the first lines show
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits counts
 _SEPARATORS = "\t;,|"  # likewise: with decimal commas, a comma splits every line evenly too
 _JUDGED = 50  # columns
+_FEW_CELLS = 20
 
 Rows = list[list[str]]
 
@@ -83,7 +84,7 @@ def _dialect(text: str, asked: Facts) -> tuple[str, str]:
     """The separator and the quote, judged on the later lines so that titles have no say."""
     lines = [line for line in re.sub(r'(?<!\w)"[^"]*"', "x", text).splitlines() if line.strip(" \t,;|")][:SAMPLE_ROWS]
     lines = lines[len(lines) // 2 :][:20]
-    is_single = all(re.search(r"(^|[\t;,|])'.*'($|[\t;,|])", line[:1000]) for line in lines)
+    is_single = all(re.search(r"(^|[\t;,|])'[^\t;,|]*'($|[\t;,|])", line[:1000]) for line in lines)
     quote = asked.get("quote", "'" if lines and is_single else '"')
     marks = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in lines) > len(lines)]
     if "separator" in asked:
@@ -154,8 +155,9 @@ class _Shape:
         return len(row) >= self.width and all(looks[k] in (kind, "nothing") for k, kind in self.values.items())
 
     def is_units(self, row: list[str]) -> bool:
-        cells = [row[k] for k in self.values if k < len(row) and row[k].strip()]
-        return bool(cells) and all(map(is_unit, cells))
+        is_dated = any(re.search("(?i)time|date|zeit|datum", row[k]) for k in self.times if k < len(row))
+        units = [is_unit(row[k]) for k in self.values if k < len(row) and row[k].strip()]
+        return any(units) and not is_dated and (bool(self.times) or all(units))
 
     def is_answers(self, row: list[str]) -> bool:
         """Whether most of a row is yes or no, as no header is."""
@@ -167,7 +169,7 @@ class _Shape:
         names = {k: row[k].strip() for k in self.filled if row[k].strip()}
         unlike = set() if self.times else {name for k, name in names.items() if look(name) != self.values.get(k)}
         is_clock_named = any(is_time_name(name) for k, name in names.items() if k in self.times or not self.times)
-        return len(unlike), len(names), is_clock_named, not self.is_units(row)
+        return len(unlike), len(names.keys() - self.times), is_clock_named, not self.is_units(row)
 
 
 def _header(rows: Rows, shape: _Shape) -> int | None:
@@ -182,6 +184,15 @@ def _header(rows: Rows, shape: _Shape) -> int | None:
     )
 
 
+def _refuse_short_header(file: File, rows: Rows, shape: _Shape) -> None:
+    *_, row = [], *takewhile(lambda row: not shape.is_timed(row), rows if shape.times else ())
+    if len(row) > 1 and all(look(cell) == "text" for cell in row) and any(map(is_time_name, row)):
+        raise InputError(
+            f"The header of {file.name} has {len(row)} names, but its rows have {shape.width} cells. Quote any "
+            "number with a decimal comma; or if that row is no header, set header to False."
+        )
+
+
 def _signature(row: list[str]) -> list[str]:
     return [look(cell) for cell in row[:_JUDGED]]
 
@@ -191,10 +202,11 @@ def _as(like: Layout, text: str, encoding: str) -> Layout | None:
     if encoding != like.encoding and ASCII not in (encoding, like.encoding):
         return None
     if text.startswith(like.preamble):
-        most = max(1, 2 * _JUDGED // len(like.names) // 5)
+        most = max(1, _FEW_CELLS // len(like.names))
         rest = text[len(like.preamble) :][: most * (100 + 30 * len(like.names))]
         rows = [row.cells for row in _rows(rest, like.separator, like.quote, most + 1)]
-        rows = rows[:-1] or rows * text.endswith(rest) * rest.endswith(("\n", "\r"))  # the last may be cut
+        if not (text.endswith(rest) and rest.endswith(("\n", "\r"))):  # the last is cut
+            rows = rows[:-1]
         if (
             rows
             and all(len(row) == len(like.names) for row in rows)
@@ -217,6 +229,8 @@ def layout_of(file: File, text: str, encoding: str, asked: Facts, like: Layout |
         if like and (same := _as(like, text, encoding)):
             return same
         separator, quote = _dialect(text, asked)
+        if separator == quote:
+            raise InputError(f"{quote!r} cannot be both the separator and the quote of {file.name}.")
         rows = _rows(text, separator, quote, SAMPLE_ROWS + (asked.get("header") or 0))
     except csv.Error as error:
         raise InputError(f"{file.name} cannot be read as delimited text: {error}. Is a quote left open?") from None
@@ -237,6 +251,9 @@ def layout_of(file: File, text: str, encoding: str, asked: Facts, like: Layout |
             f"{file.name} has {shape.width:,} columns, and the limit is {MOST_COLUMNS:,}. Use a long table."
         )
     header = _header(cells, shape) if given is None else None if given is False else 0
+
+    if given is None and header is None:
+        _refuse_short_header(file, cells, shape)
 
     def is_above(row: list[str]) -> bool:
         if shape.times:

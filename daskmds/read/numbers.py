@@ -1,7 +1,7 @@
 """Cells to float64, however the numbers are spelt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from daskmds.read.cells import FALSE, TRUE
 
 Floats = NDArray[np.float64]
 
-_FILLERS = "[\\s'\u2019\xa0\u202f\"]"
+_FILLERS = "[\\s'\u2019\xa0\u202f\"*]"
 _PARTS = (
     r"^(?P<sign>[-+(]?)[$€£]?(?P<digits>[\d.,]*\d[\d.,]*)(?P<power>(?:[eE][-+]?\d+)?)"
     r"\)?(?P<minus>-?)(?P<unit>[^\d.,]*)$"
 )
+NUMERIC = r"^(\p{Nd}|[^#A-Za-z].*\p{Nd})"  # other cells are words
 _SPELLINGS = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?$",
     ",": r"^(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?$",
@@ -29,9 +30,9 @@ _SPELLINGS = {
 class CellError(InputError):
     """A fault in one cell. The reader adds where that is."""
 
-    def __init__(self, cell: object, fault: str) -> None:
-        super().__init__(cell, fault)
-        self.cell, self.fault = cell, fault
+    def __init__(self, cell: object, fault: str, beside: Sequence[str] = ()) -> None:
+        super().__init__(cell, fault, beside)
+        self.cell, self.fault, self.beside = cell, fault, beside  # those are the cells by which to find its line
 
 
 class Numbers(NamedTuple):
@@ -39,11 +40,21 @@ class Numbers(NamedTuple):
     mark: str | None = None  # the decimal mark, if it is known or the cells show it
     units: frozenset[str] = frozenset()  # of the cells other than 0; "" for bare ones
     by_comma: Floats | None = None  # the values, where they all read as 1,234 or 1.234 do
-    doubt: str | None = None  # such a cell, unless the point is beyond reasonable doubt
+    marked: str = ""  # such a cell
+    is_doubtful: bool = False  # whether there is a reason not to take the point
+
+    def take(self, places: Any) -> "Numbers":
+        by_comma = None if self.by_comma is None else self.by_comma[places]
+        return self._replace(values=self.values[places], by_comma=by_comma)
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())  # even a needless cast costs
+    try:
+        return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())  # even a needless cast costs
+    except pa.ArrowException:
+        raise InputError(
+            f"A column holds {cells.type}, such as {str(cells[0])[:80]}, which is no number or text."
+        ) from None
 
 
 def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
@@ -68,7 +79,7 @@ def mark_in(cells: Iterable[Any]) -> str | None:
     return None
 
 
-def _has(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def has(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
 
 
@@ -76,7 +87,7 @@ def _finite(values: Floats) -> Floats:
     return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 
-def _plain(cells: pa.Array) -> Floats | None:
+def plain_numbers(cells: pa.Array) -> Floats | None:
     """Cells that are all blank or as a program writes numbers, at a tenth of the cost of other spellings."""
     if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
         cells = pc.if_else(lengths.cast(pa.bool_()), cells, None)
@@ -89,23 +100,22 @@ def _plain(cells: pa.Array) -> Floats | None:
 
 def to_numbers(cells: pa.Array, decimal: str | None = None, unit: str | None = None, doubts: bool = False) -> Numbers:
     """Cells with a unit of their own are converted to `unit`. `doubts` is for files where 1.234 is often a thousand."""
+    if pa.types.is_nested(cells.type):
+        cells = as_text(cells)
     if not pa.types.is_string(cells.type):
         return Numbers(_finite(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)))
-    if decimal != "," and (values := _plain(cells)) is not None:
+    if decimal != "," and (values := plain_numbers(cells)) is not None:
         has_points = not decimal and (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord(".")).any()
         pointed = cells.filter(pc.match_substring(cells, "."))[:100].to_pylist() if has_points else []
         if not pointed or (decimal := mark_in(pointed)):
             return Numbers(values, decimal, frozenset([""] if (values > 0).any() or (values < 0).any() else []))
     words, places = distinct(cells)
-    found = _spelt(words, decimal, unit, doubts)
-    return found._replace(
-        values=found.values[places], by_comma=None if found.by_comma is None else found.by_comma[places]
-    )
+    return _spelt(words, decimal, unit, doubts).take(places)
 
 
 def _spelt(words: pa.Array, decimal: str | None, unit: str | None, doubts: bool) -> Numbers:
     bare = pc.replace_substring(pc.replace_substring_regex(words, _FILLERS, ""), "\u2212", "-")
-    numeric, others = _has(bare, r"^(\p{Nd}|[^#A-Za-z].*\p{Nd})"), np.full(len(words), np.nan)
+    numeric, others = has(bare, NUMERIC), np.full(len(words), np.nan)
     for k, word in zip(np.flatnonzero(~numeric), bare.filter(~numeric).to_pylist(), strict=True):
         others[k] = 1 if word.lower() in TRUE else 0 if word.lower() in FALSE else np.nan
     if not numeric.any():
@@ -114,15 +124,16 @@ def _spelt(words: pa.Array, decimal: str | None, unit: str | None, doubts: bool)
     if parts.null_count:
         raise CellError(words[pc.index(parts.is_null(), True).as_py()], "is not a number")
     sign, digits, power, minus, own_units = parts.flatten()
-    fits = {mark: _has(digits, _SPELLINGS[mark]) for mark in decimal or ".,"}
+    fits = {mark: has(digits, _SPELLINGS[mark]) for mark in decimal or ".,"}
     possible = [mark for mark, fit in fits.items() if fit.all()]
     if not possible:
+        mark = f", with the decimal mark {decimal!r}" if decimal else ""
         odd = words[np.argmin(max(fits.values(), key=np.count_nonzero))]
-        raise CellError(odd, "is not spelt as the file's other numbers are. Mend it, or set decimal")
+        raise CellError(odd, f"is not spelt as the other numbers are{mark}. Mend it")
     names, unit_places = distinct(own_units)
     factors = {name: units.factor(name, unit) if name and unit else None for name in names.to_pylist()}
     scale = np.array([size or 1 for size in factors.values()])[unit_places]
-    scale = np.where(_has(sign, "[-(]") | _has(minus, "-"), -scale, scale)
+    scale = np.where(has(sign, "[-(]") | has(minus, "-"), -scale, scale)
 
     def read(mark: str) -> Floats:
         pointed = pc.replace_substring(pc.replace_substring(digits, ".,".replace(mark, ""), ""), ",", ".")
@@ -132,20 +143,23 @@ def _spelt(words: pa.Array, decimal: str | None, unit: str | None, doubts: bool)
 
     values = read(possible[0])
     shown = names.take(np.unique(unit_places[values[numeric] != 0])).to_pylist()
-    found = Numbers(values, possible[0], frozenset("" if factors[name] else name for name in shown))
+    found = Numbers(values, possible[0], frozenset(unit if unit and factors[name] else name for name in shown))
     if len(possible) == 1:
         return found
-    marked = _has(digits, "[.,]")
+    marked = has(digits, "[.,]")
     if not marked.any():
         return found._replace(mark=None)
     # Beside 900, 1.200 is no decimal: what writes the zeros of the one would write 900.000.
-    doubts = doubts or bool(_has(digits, r",|^\d{3}$").any())
-    return found._replace(mark=None, by_comma=read(","), doubt=words[np.argmax(marked)].as_py() if doubts else None)
+    doubts = doubts or bool(has(digits, r",|^\d{3}$").any())
+    return found._replace(mark=None, by_comma=read(","), marked=words[np.argmax(marked)].as_py(), is_doubtful=doubts)
 
 
-def settled(numbers: Numbers, mark: str | None) -> Floats:
-    """The values, given the decimal mark that other cells have shown."""
-    if numbers.doubt and not mark:
+def settled(numbers: Numbers, mark: str | None, borrowed: str | None) -> Floats:
+    """The values, by the decimal mark that the file's other cells show. That of other files only settles a doubt."""
+    if numbers.by_comma is None:
+        return numbers.values
+    is_open = borrowed is None if numbers.is_doubtful else borrowed == ","
+    if is_open and not mark:
         fault = "may have a decimal mark or a thousands separator. Set decimal to ',' or '.'"
-        raise CellError(numbers.doubt, fault)
-    return numbers.by_comma if mark == "," and numbers.by_comma is not None else numbers.values
+        raise CellError(numbers.marked, fault)
+    return numbers.by_comma if (mark or borrowed) == "," else numbers.values

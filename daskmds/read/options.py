@@ -32,7 +32,7 @@ def _spelling(value: Any) -> str:
 
 def _one_or_more(name: str, value: Any) -> Any:
     """A list only if there are several."""
-    values = list(dict.fromkeys(_listed(value)))
+    values = list({repr(one): one for one in _listed(value)}.values())
     if not values:
         raise InputError(f"{name} is an empty list. Give it a value, or leave it out.")
     return values if values[1:] else values[0]
@@ -49,7 +49,7 @@ def _of_text(asked: dict[str, Any]) -> None:
     if "separator" in asked:
         asked["separator"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(asked["separator"]), asked["separator"])
     for name, pattern in ("separator", r"[\t -~]"), ("quote", r"[!-~]?"):
-        if name in asked and not re.fullmatch(pattern, str(asked[name])):
+        if name in asked and not (isinstance(asked[name], str) and re.fullmatch(pattern, asked[name])):
             raise InputError(f"{name} must be one ASCII character, not {asked[name]!r}.")
     if asked.get("header", False) is not False:
         asked["header"] = whole_number("header", asked["header"], 0, 10**4)

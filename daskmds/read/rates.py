@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmds import durations
+from daskmds.read.numbers import Floats
 from daskmds.read.stamps import Times
 
 _JITTER = 1.2  # the most by which a step differs from the one before, at one rate
@@ -32,6 +33,14 @@ def changing_rates(times: Times) -> list[Rate]:
     firsts = np.flatnonzero(np.abs(np.diff(np.log(means), prepend=-1e9)) > np.log(_CHANGE))
     rates = [Rate(int(times[at]), int(np.median(steps[at : at + _SHORT_RUN - 1]))) for at in starts[firsts]]
     return rates if rates[1:] else []
+
+
+def are_amounts(times: Times, values: Floats, rates: list[Rate]) -> bool:
+    """Whether the readings change as the step does, as energy per interval would."""
+    edges = [*np.searchsorted(times, [rate.start for rate in rates]), len(times)]
+    before, after = (np.abs(np.nan_to_num(values[edges[k] : edges[k + 1]])).mean() for k in (0, 1))
+    change = np.log(rates[1].step / rates[0].step)
+    return bool(before and after and abs(np.log(after / before) / change - 1) < 0.4)
 
 
 def spelt(step: int) -> str:

@@ -73,9 +73,8 @@ def blank_out(values: Floats, codes: list[float], terms: int) -> None:
 
 
 def added(terms: Floats) -> Floats:
-    """A blank makes the sum missing, as of three phases; unless the terms take turns, as tariffs do."""
-    filled = np.count_nonzero(~np.isnan(terms), axis=0)
-    take_turns = np.count_nonzero(filled == 1) > np.count_nonzero(filled > 1)
-    return np.where(
-        filled >= (1 if take_turns else np.isfinite(terms).any(axis=1).sum() or 1), np.nansum(terms, axis=0), np.nan
-    )
+    """A blank makes the sum missing, as of three phases; unless each term mostly stands alone, as a tariff does."""
+    is_filled = ~np.isnan(terms)
+    filled = np.count_nonzero(is_filled, axis=0)
+    take_turns = (2 * (is_filled & (filled == 1)).sum(axis=1) >= is_filled.sum(axis=1)).all()
+    return np.where(filled >= (1 if take_turns else len(terms)), np.nansum(terms, axis=0), np.nan)

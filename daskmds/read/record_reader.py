@@ -10,10 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmds.durations import DAY
-from daskmds.errors import InputError, listing
+from daskmds.errors import InputError
 from daskmds.read import dates, forms, zones
-from daskmds.read.batches import Batch, baskets, coded, filled, lines, record_ids
+from daskmds.read.batches import Batch, baskets, coded, filled, hashed, lines, record_ids
 from daskmds.read.cells import look, plain
 from daskmds.read.contents import Content, Facts, checked, read_parts
 from daskmds.read.matrices import Dense
@@ -27,7 +26,6 @@ from daskmds.read.tables import Cells, Table
 
 _TEXT = pd.StringDtype("pyarrow")
 _BASKET = pd.ArrowDtype(pa.list_(pa.string()))
-_LEAST_SHARED = 12  # ids
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Reader:
                 found.append(Batch(*baskets(records, cells[0].flatten(), len(cells[0])), **marks))
             elif uses.item is not None:
                 ids = record_ids(_ids(table, uses, cells), ",".join(uses.record_names(table)))
-                _refuse_tills(table, uses, cells, ids, marks.get("times"))
+                marks["tills"] = {table.names[k]: _hashes(cells[k]) for k in uses.tills}
                 found.append(lines(ids, cells[uses.item], marks))
             else:
                 items, switches = self._switches(table, uses, cells)
@@ -134,8 +132,6 @@ class Reader:
             texts = [] if uses.by is None else [cells[uses.by]]
             if uses.item is not None:
                 texts += [_ids(table, uses, cells), cells[uses.item]]
-                if uses.tills:
-                    _refuse_tills(table, uses, cells, record_ids(texts[-2], "record"), times if uses.clock else None)
             found.append(self._frame(times, texts, switches))
         return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else self.empty_frame()
 
@@ -157,15 +153,10 @@ def _ids(table: Table, uses: forms.Uses, cells: Cells) -> pa.Array:
     return pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), "/")
 
 
-def _refuse_tills(table: Table, uses: forms.Uses, cells: Cells, ids: Any, times: Times | None) -> None:
-    for k in uses.tills:
-        lines = pd.DataFrame({"id": ids, "day": 0 if times is None else times // DAY, "till": coded(cells[k])[0]})
-        if lines[lines["till"] >= 0].drop_duplicates().duplicated(["id", "day"]).sum() > _LEAST_SHARED:
-            names = uses.record_names(table)
-            raise InputError(
-                f"The ids in {listing(names)} come again with another {table.names[k]!r}. If each numbers its own "
-                f"records, set record={[table.names[k], *names]!r}. If they do not, set overlap to 'repeat'."
-            )
+def _hashes(cells: pa.Array) -> Any:
+    """0 for an empty cell."""
+    places, labels = coded(cells)
+    return np.append(hashed(labels), np.uint64(0))[places]
 
 
 def _without_footer(batch: Cells, uses: forms.Uses) -> Cells:

@@ -1,12 +1,14 @@
 """The schema of a file of readings: what its columns are for, and how its times and numbers are written."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
 from daskmds.errors import InputError, listing
-from daskmds.read import columns, units
+from daskmds.read import columns, time_columns, units
+from daskmds.read.cells import TIMES
 from daskmds.read.contents import Facts
 from daskmds.read.numbers import CellError, mark_in
 from daskmds.read.tables import Table
@@ -21,17 +23,23 @@ class Schema(NamedTuple):
     carried: list[int]
     clock: Clock | None
     where: Where
-    meters: list[int]  # named as a meter's id is
-    labels: list[int]  # may split the rows into several series
-    decimal: str | None = None  # None if the first rows do not show it
+    decimal: str | None  # None if the first rows do not show it
+    meters: Sequence[int] = ()  # named as a meter's id is
+    labels: Sequence[int] = ()  # may split the rows into several series
+    unit: int | None = None  # gives each row's unit
 
     @property
     def has_choices(self) -> bool:
         return any(wanted[1:] for wanted in self.where.values())
 
+    @property
+    def worded(self) -> list[int]:
+        """The columns that are read for their words."""
+        return [*self.where, *self.meters, *self.labels, *([] if self.unit is None else [self.unit])]
+
     def columns(self) -> list[int]:
         timed = self.clock.columns if self.clock else []
-        return [*self.values, *self.carried, *timed, *self.where, *self.meters, *self.labels]
+        return [*self.values, *self.carried, *timed, *self.worded]
 
     def column_names(self, table: Table) -> list[str]:
         """Of the series, and then of each carried column."""
@@ -45,7 +53,7 @@ def located(table: Table) -> Iterator[None]:
         yield
     except CellError as error:
         cell = str(error.cell)
-        raise InputError(f"{cell[:80]!r} on {table.where(cell)} {error.fault}.") from None
+        raise InputError(f"{cell[:80]!r} on {table.where(*error.beside or [cell])} {error.fault}.") from None
 
 
 def where_in(table: Table, asked: Facts) -> Where:
@@ -57,8 +65,11 @@ def clock_in(table: Table, roles: dict[str, int], asked: Facts, like: Clock | No
     if not roles:
         return None
     samples = {k: table.sample(k) for k in roles.values()}
+    name = table.names[next(iter(samples))]
     with located(table):
-        return clock_of(roles, samples, table.names[next(iter(samples))], asked.get("time_format"), like)
+        clock = clock_of(roles, samples, name, asked.get("time_format"), like)
+    is_said_utc = "timezone" in asked and re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[-+])", name)
+    return clock._replace(is_utc=True) if is_said_utc else clock
 
 
 def noted(table: Table, clock: Clock | None) -> Facts:
@@ -79,10 +90,14 @@ def stated_unit(table: Table, column: int) -> str | None:
 
 
 def _decimal(table: Table, numeric: list[int], asked: Facts) -> str | None:
-    """By the columns that are read, or else by the file's other numbers."""
+    """By the columns that are read; or else by the file's other numbers, unless commas part its cells."""
     if "decimal" in asked or not (layout := table.layout or next(iter(table.sheets.values()), None)):
         return asked.get("decimal")
-    others = (k for k in range(min(table.width, 50)) if k not in numeric and table.look(k) == "number")
+    others = (
+        k
+        for k in range(0 if layout.separator == "," else min(table.width, 50))
+        if k not in numeric and table.look(k) == "number"
+    )
     return mark_in(row[k] for k in chain(numeric, others) if k < table.width for row in layout.sample)
 
 
@@ -101,6 +116,19 @@ def given_columns(table: Table, asked: Facts) -> list[int]:
     return found
 
 
+def _carried_columns(table: Table, asked: Facts) -> list[int]:
+    found = [table.find(name, "carry") for name in asked.get("carry", [])]
+    for k in (k for k in found if table.look(k) in (*TIMES, "other")):
+        raise InputError(f"Column {table.names[k]!r} of {table.file.name} holds no numbers or words to carry.")
+    return found
+
+
+class SeveralColumns(InputError):
+    """Any of the `candidates` may hold the readings."""
+
+    candidates: list[int]
+
+
 def _sole_value(table: Table, looks: list[str], taken: list[int]) -> list[int]:
     found = columns.value_columns(table, looks, taken)
     if not found:
@@ -109,44 +137,52 @@ def _sole_value(table: Table, looks: list[str], taken: list[int]) -> list[int]:
         )
     if found[1:]:
         names = listing(table.names[k] for k in found)
-        is_daily = columns.day_columns(table, [k for k in range(table.width) if k not in taken], is_asked=True)
-        mend = "; or if a row holds a day, set form to 'days'" if is_daily else ", or several to add them up"
-        raise InputError(f"{table.file.name} has several numeric columns: {names}. Choose one with column{mend}.")
+        message = f"{table.file.name} has several numeric columns: {names}. Choose one with column"
+        if time_columns.day_columns(table, [k for k in range(table.width) if k not in taken], is_asked=True):
+            raise InputError(f"{message}; or if a row holds a day, set form to 'days'.")
+        error = SeveralColumns(f"{message}, or several to add them up.")
+        error.candidates = found
+        raise error
     return found
 
 
 def first_schema(table: Table, asked: Facts, like: Clock | None) -> Schema:
     """Of a run's first file, whose columns the others must have."""
     where, values = where_in(table, asked), given_columns(table, asked)
-    carried = [table.find(name, "carry") for name in asked.get("carry", [])]
+    carried = _carried_columns(table, asked)
     looks = ["" if k in (*values, *carried, *where) else table.look(k) for k in range(len(table.names))]
     free = [k for k in range(table.width) if looks[k] in ("number", "nothing")]
-    days = {} if values else columns.day_columns(table, free, asked.get("form") == "days")
+    days = {} if values else time_columns.day_columns(table, free, asked.get("form") == "days")
     looks = ["" if k in days else look for k, look in enumerate(looks)]
-    roles = columns.time_roles(table, asked.get("time"), looks, has_fields=not days)
+    roles = time_columns.time_roles(table, asked, looks, has_fields=not days)
     if asked.get("form") == "days" and not (days and roles):
         raise InputError(
             f"{table.file.name} has no date with a column for each time of the day: {listing(table.names)}."
         )
-    taken = [*roles.values(), *where]
-    values = values or list(days) * bool(roles) or _sole_value(table, looks, taken + carried)
-    meters = columns.meter_columns(table, taken + values + carried)
-    labels = columns.label_columns(table, taken + values + meters) if roles else []
-    clock, starts = clock_in(table, roles, asked, like), list(days.values()) * bool(roles)
-    return Schema(values, starts, carried, clock, where, meters, labels, _decimal(table, values + carried, asked))
+    days = days if roles else {}
+    values = values or list(days) or _sole_value(table, looks, [*roles.values(), *where, *carried])
+    clock, decimal = clock_in(table, roles, asked, like), _decimal(table, values + carried, asked)
+    return _with_labels(table, Schema(values, list(days.values()), carried, clock, where, decimal))
+
+
+def _with_labels(table: Table, schema: Schema) -> Schema:
+    taken = [*schema.values, *schema.where, *(schema.clock.columns if schema.clock else ())]
+    meters = columns.meter_columns(table, taken + schema.carried)
+    labels = columns.label_columns(table, taken + meters, schema.carried) if schema.clock else []
+    unit = columns.unit_column(table, schema.values, [*meters, *schema.carried])
+    return schema._replace(meters=meters, unit=unit, labels=[*labels, table.width] if len(table.sheets) > 1 else labels)
 
 
 def later_schema(table: Table, asked: Facts, first: Table, model: Schema) -> Schema:
     def place(chosen: Any) -> list[int]:
         return [table.counterpart(first, k) for k in chosen]
 
+    is_alike = table.names == first.names
+    if model.starts and not is_alike:
+        return first_schema(table, asked, model.clock)
     roles = dict(zip(model.clock.roles, place(model.clock.columns), strict=True)) if model.clock else {}
-    if table.names != first.names:
-        if model.starts:
-            return first_schema(table, asked, model.clock)
-        values, carried, where = place(model.values), place(model.carried), where_in(table, asked)
-        meters = columns.meter_columns(table, [*roles.values(), *where, *values, *carried])
-        labels = columns.label_columns(table, [*roles.values(), *where, *values, *meters]) if roles else []
-        model = model._replace(values=values, carried=carried, where=where, meters=meters, labels=labels)
-    decimal = _decimal(table, model.values + model.carried, asked)
-    return model._replace(clock=clock_in(table, roles, asked, model.clock), decimal=decimal)
+    values, carried, clock = place(model.values), place(model.carried), clock_in(table, roles, asked, model.clock)
+    schema = model._replace(
+        values=values, carried=carried, clock=clock, decimal=_decimal(table, values + carried, asked)
+    )
+    return schema if is_alike else _with_labels(table, schema._replace(where=where_in(table, asked)))

@@ -43,7 +43,12 @@ def _texts(file: File, chosen: list[str | int]) -> dict[str, str]:
             sheets = book.parse(names, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise ValueError(error) from None
-    return {name: sheet.to_csv(index=False, header=False) for name, sheet in sheets.items() if len(sheet) > 1}
+    texts = {name: sheet.to_csv(index=False, header=False) for name, sheet in sheets.items() if len(sheet) > 1}
+    return {name: text.replace('"1 day, 0:00:00"', "24:00") for name, text in texts.items()}
+
+
+def _header(table: Table) -> list[str]:
+    return list(map(plain, table.names))
 
 
 def workbook_table(file: File, asked: Facts, text_table: Callable[[File, Facts], Table | None]) -> Table | None:
@@ -55,12 +60,12 @@ def workbook_table(file: File, asked: Facts, text_table: Callable[[File, Facts],
 
     texts = _texts(file, asked.get("sheet", []))
     tables = {name: table for name, text in texts.items() if (table := table_in(text))}
-    headers = [table.names for table in tables.values() if len(table.layout.sample) > 2]  # the others are notes
-    tables = {name: table for name, table in tables.items() if table.names in headers or not headers}
+    headers = [_header(table) for table in tables.values() if len(table.layout.sample) > 2]  # the others are notes
+    tables = {name: table for name, table in tables.items() if _header(table) in headers or not headers}
     if not tables:
         return None
     (first_name, first), *later = tables.items()
-    alike = [name for name, table in later if table.named and table.names == first.names]
+    alike = [name for name, table in later if table.named and _header(table) == _header(first)]
     for name, table in later:
         if name not in alike and ("sheet" in asked or any(table.look(k) in TIMES for k in range(table.width))):
             raise InputError(

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from daskmds.durations import DAY, HOUR, SECOND
 from daskmds.errors import InputError
-from daskmds.read.dates import DAY_FIRST, NO_TIME, YEARS, fitting, has_order, midnight, out_of_range
+from daskmds.read.dates import (
+    DAY_FIRST,
+    NO_TIME,
+    YEARS,
+    fitting,
+    has_order,
+    midnight,
+    out_of_range,
+    refuse_half_converted,
+)
 from daskmds.read.numbers import CellError, as_text, distinct, to_numbers
 from daskmds.read.time_formats import SPAN, SPREADSHEET, UNITS, WRITTEN, Clock
 
@@ -21,12 +30,13 @@ Times = NDArray[np.int64]  # nanoseconds from 1970
 
 _SPLIT = r"^(?P<date>.*?)(?:(?:^|[ T_,-]+|, at )(?P<clock>\d{1,2}:\d\d.*))?$"
 _CLOCK = (
-    r"(?i)^(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,](?P<f>\d{1,9})\d*)?)?[\s\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
+    r"(?i)^(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,](?P<f>\d{1,9})\d*)?)?[\s\x{202f}]*"
+    r"(?:(?P<half>[ap])\.? ?m\.?)?"
     r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[-+])(?P<oh>\d\d?):?(?P<om>\d\d)?)?\s*(?P<abbreviation>[a-z]{3,4})?$"
 )
 # Abbreviations that mean one offset only, in hours.
-_ABBREVIATIONS = dict(utc=0, wet=0, west=1, cet=1, cest=2, mez=1, mesz=2, eet=2, eest=3, est=-5, edt=-4, pst=-8, pdt=-7)
-_FIELDS = {"minute": 60 * SECOND, "second": SECOND}
+_ABBREVIATIONS = dict(utc=0, wet=0, west=1, bst=1, cet=1, cest=2, mez=1, mesz=2, eet=2, eest=3)
+_ABBREVIATIONS |= dict(est=-5, edt=-4, pst=-8, pdt=-7)
 
 
 class Stamps(NamedTuple):
@@ -37,7 +47,7 @@ class Stamps(NamedTuple):
     zone: str | None = None
     dates: tuple[str, ...] = ()
     places: Any = None  # of each row's date
-    since: Any = None  # the time from the date, where hours or periods are numbered
+    since: Any = None  # the time from the date, where that has columns of its own
 
     def open_dates(self) -> set[str]:
         return set(filter(has_order, self.dates))
@@ -54,16 +64,23 @@ def _added(times: Times, more: Times) -> Times:
 
 
 def to_stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
+    stamps = _stamps(clock, columns)
+    return stamps._replace(absolute=True) if clock.is_utc else stamps
+
+
+def _stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
     cells = {role: columns[k] for role, k in clock.roles.items()}
     if clock.is_span:
         cells = {role: pc.replace_substring_regex(as_text(own), SPAN, r"\1") for role, own in cells.items()}
     first = next(iter(cells.values()))
-    if re.search("%[HIXTRc]", clock.format):
+    if re.search("%[HIXTRc]", clock.format) or ("year" in cells and "%" in clock.format):
         texts = (as_text(own).fill_null("") for own in cells.values())
         return _formatted(pc.binary_join_element_wise(*texts, " "), clock.format)
     if "year" in cells:
-        fields = pd.DataFrame({role: to_numbers(cells[role]).values for role in ("year", "month", "day")})
-        stamps = _typed(pa.array(pd.to_datetime(fields, errors="coerce")))
+        fields = pd.DataFrame(
+            {role: to_numbers(cells[role]).values for role in ("year", "month", "day") if role in cells}
+        )
+        stamps = _typed(pa.array(pd.to_datetime(fields if "day" in cells else fields.assign(day=1), errors="coerce")))
     elif pa.types.is_timestamp(first.type) or pa.types.is_date(first.type):
         stamps = _typed(first)
     elif clock.format == WRITTEN:
@@ -72,15 +89,20 @@ def to_stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
         stamps = _counted(first, clock)
     else:
         stamps = _formatted(first, clock.format)
+    numberings = {"hour": (clock.first, HOUR), "period": (clock.first, clock.period), "part": (1, clock.period)}
+    numberings |= {"minute": (0, 60 * SECOND), "second": (0, SECOND)}
     for role, own in cells.items():
         if role == "clock":
             since, absolute = _clocks(as_text(own).fill_null(""))
-            stamps = stamps._replace(times=_added(stamps.times, since), absolute=absolute or stamps.absolute)
-        elif role in ("hour", "period", *_FIELDS):
-            size = _FIELDS.get(role, clock.period)
-            late = (to_numbers(own).values - (0 if role in _FIELDS else clock.first)) * size
+            stamps = stamps._replace(
+                times=_added(stamps.times, since), absolute=absolute or stamps.absolute, since=since
+            )
+        elif role in numberings:
+            first_number, size = numberings[role]
+            late = (to_numbers(own).values - first_number) * size
             since = np.where((late >= 0) & (late < DAY + HOUR), late.round(), NO_TIME).astype(np.int64)
-            stamps = stamps._replace(times=_added(stamps.times, since), since=None if role in _FIELDS else since)
+            total = since if stamps.since is None else _added(stamps.since, since)
+            stamps = stamps._replace(times=_added(stamps.times, since), since=total)
     return stamps
 
 
@@ -117,9 +139,9 @@ def _counted(cells: pa.Array, clock: Clock) -> Stamps:
         raise out_of_range(cells[np.argmax(far)])
     times = numbers.astype(np.int64) * unit
     if numbers.dtype.kind == "f":  # a float's last digits are noise, and a spreadsheet rounds to seconds
-        grain = SECOND if unit == DAY else 1000 if clock.is_unix and unit > 1000 else 1
+        grain = SECOND if unit == DAY else 1000 if clock.is_utc and unit > 1000 else 1
         times += np.round((numbers - np.trunc(numbers)) * (unit / grain)).astype(np.int64) * grain
-    return Stamps(np.where(known, times, NO_TIME), clock.is_unix)
+    return Stamps(np.where(known, times, NO_TIME), clock.is_utc)
 
 
 def _written(cells: pa.Array) -> Stamps:
@@ -133,11 +155,15 @@ def _written(cells: pa.Array) -> Stamps:
     stamps = Stamps(times, absolute, None, dates, places)
     if not stamps.open_dates():
         return Stamps(stamps.at(None), absolute)
+    refuse_half_converted(dates)
     undated = np.array([midnight(date, DAY_FIRST) == NO_TIME for date in dates])
     return stamps._replace(times=np.where(undated[places], NO_TIME, times)) if undated.any() else stamps
 
 
 def _split(cells: pa.Array, first: str) -> tuple[pa.Array, pa.Array]:
+    if re.search(r" \d\d?\.\d\d(\.\d\d)?$", first):  # points in place of colons
+        cells = pc.replace_substring_regex(cells, r" (\d\d?)\.(\d\d)\.(\d\d)$", r" \1:\2:\3")
+        cells = pc.replace_substring_regex(cells, r" (\d\d?)\.(\d\d)$", r" \1:\2")
     if re.fullmatch(r"[\d./-]+ \d.*", first):  # the usual case, at a tenth of the cost
         halves = pc.split_pattern(cells, " ", max_splits=1)
         if len(halves.values) == 2 * len(cells) and not pc.any(pc.starts_with(cells, " ")).as_py():
@@ -166,7 +192,7 @@ def _clocks(cells: pa.Array) -> tuple[Times, bool]:
     offset = np.where(sign == "", np.nan_to_num(known) * 60, np.where(sign == "-", -1, 1) * (oh * 60 + om))
     absolute = ((utc != "") | (sign != "")).to_numpy() | ~np.isnan(known)
     times = h * HOUR + ((m - offset.astype(np.int64)) * 60 + s) * SECOND + f
-    valid = found.is_valid().to_numpy(zero_copy_only=False) & (h <= 24) & (m < 60) & (s <= 60)
+    valid = found.is_valid().to_numpy(zero_copy_only=False) & (h <= 25) & (m < 60) & (s <= 60)
     if (far := valid & (oh > 14)).any():
         raise CellError(words[np.argmax(far)], "does not end in a UTC offset. Mend it, or give time_format")
     if absolute.any() and (bare := valid & ~absolute & is_given.to_numpy(zero_copy_only=False)).any():

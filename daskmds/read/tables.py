@@ -47,6 +47,10 @@ class Table:
         """How many columns are the file's own."""
         return len(self.names) - len(self._keys) - (len(self.sheets) > 1)
 
+    @property
+    def separator(self) -> str:
+        return self.layout.separator if self.layout else ""
+
     def with_keys(self) -> "Table":
         keys = keys_in(self.file.name)
         own = set(map(plain, self.names)) if keys else ()
@@ -69,7 +73,7 @@ class Table:
         if pa.types.is_string(cells.type):
             return usual_look(cell or "" for cell in cells.to_pylist())
         looks = (name for kind, name in _TYPE_LOOKS.items() if getattr(pa.types, f"is_{kind}")(cells.type))
-        return next(looks, "nested" if pa.types.is_nested(cells.type) else "text")
+        return next(looks, "other")
 
     def find(self, column: Column, option: str) -> int:
         """A column by name, whatever its case or outer spaces, or else by position from 0."""

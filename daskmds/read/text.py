@@ -1,5 +1,6 @@
 """The rows of delimited text, as Arrow strings."""
 
+import codecs
 import csv
 import io
 import re
@@ -86,9 +87,9 @@ def blocks(file: File, encoding: str, above: str, span: range | None = None, quo
 
 
 def line_of(file: File, layout: Layout, *cells: str) -> str:
-    """Say where these cells first stand together."""
-    number = 0
-    for block in blocks(file, layout.encoding, ""):
+    """Say where these cells first stand together, below the header."""
+    number = len(layout.preamble.encode().lstrip(codecs.BOM_UTF8).splitlines())
+    for block in blocks(file, layout.encoding, layout.preamble):
         for line in block.splitlines():
             number += 1
             if all(cell.encode() in line for cell in cells):

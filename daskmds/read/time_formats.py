@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from daskmds.durations import DAY, HOUR, SECOND
-from daskmds.read.cells import look, plain
+from daskmds.read.cells import is_month_name, look, plain
 from daskmds.read.dates import ORDERS
 from daskmds.read.numbers import CellError, Floats, to_numbers
 
@@ -16,28 +16,32 @@ WRITTEN, SPREADSHEET = "written", "spreadsheet"  # dates in any order or of a ti
 UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "min": 60 * SECOND, "h": HOUR}
 LEAST_UNIX = 10**8 * SECOND  # lesser counts are times since a start
 SPAN = "(\\d:\\d\\d(?::\\d\\d)?) ?(?:-|\u2013|to) ?(.*\\d:\\d\\d.*)$"  # such as 10:00 - 10:30
+_OFFSET = r":\d\d[\d.]* ?([-+](?!00:?00)\d\d(:?\d\d)?|(?!UTC|GMT)[A-Z]{2,3}T)$"
 _UNIT_WORDS = {
-    "ms": "ms|msecs?|milli.*",
-    "us": "[uµμ]s|[uµμ]secs?|micro.*",
-    "ns": "ns|nsecs?|nano.*",
-    "min": "mins?|minutes",
-    "h": "h|hrs?|hours",
+    "s": "(?i)s|secs?|seconds",
+    "ms": "(?i)ms|msecs?|milli.*",
+    "us": "[uµμ]s|(?i:[uµμ]secs?|micro.*)",
+    "ns": "(?i)ns|nsecs?|nano.*",
+    "min": "(?i)mins?|minutes",
+    "h": "(?i)h|hrs?|hours",
 }
 _COMPACT = {8: ["%Y%m%d"], 10: ["%Y%m%d%H", "%y%m%d%H%M"], 12: ["%Y%m%d%H%M", "%y%m%d%H%M%S"], 14: ["%Y%m%d%H%M%S"]}
 _PRESENT = 6e8, 1.97e9  # Unix seconds of 1989 and of 2032
+_FUTURE = 2.21e9
 _TELLING = 72  # so many Unix times are never nine tenths valid as compact stamps
 
 
 class Clock(NamedTuple):
     """The columns of a time, and how to read them."""
 
-    roles: dict[
-        str, int
-    ]  # "date" (a whole stamp too) or "year", "month" and "day"; then "clock", or "hour" and the like
+    # "date", which may be a whole stamp, or "year", "month" and "day"; then "clock", "period" of a day, or "hour"
+    # with a "part" of it or its "minute" and "second"
+    roles: dict[str, int]
     format: str = WRITTEN  # of the date: also SPREADSHEET, one of UNITS, or a strptime format
-    is_unix: bool = False  # whether a count is from 1970
+    is_utc: bool = False  # whether a count is from 1970, or stamps without an offset are said to be UTC
     first: int = 0  # the number of a day's first hour or period
     period: int = HOUR
+    has_offsets: bool = False  # from UTC, other than 0: they tell the instant, but not the local calendar
     is_span: bool = False  # whether cells give an end too, which is passed over
 
     @property
@@ -45,8 +49,10 @@ class Clock(NamedTuple):
         return list(self.roles.values())
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+def _unit_in(name: str) -> str | None:
+    """A word of its own: 15min is the step, and US a zone."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return next((unit for unit, own in _UNIT_WORDS.items() for word in words if re.fullmatch(own, word)), None)
 
 
 def _is_spelt(numbers: Floats, spelling: str) -> bool:
@@ -58,20 +64,26 @@ def _is_spelt(numbers: Floats, spelling: str) -> bool:
 
 def _of_numbers(numbers: Floats, name: str, known: str | None) -> str:
     """By the unit in the column's name, by the digits, or by the size: the present is 1.8e9 seconds from 1970."""
-    words, usual = _words(name), float(np.median(numbers))
-    for unit in (unit for unit, pattern in _UNIT_WORDS.items() if any(re.fullmatch(pattern, word) for word in words)):
-        return unit
+    named, usual = _unit_in(name), float(np.median(numbers))
+    if named and named != "s" and usual * UNITS[named] < 1e10 * SECOND:
+        return named
     unit = next((unit for unit in ("s", "ms", "us") if usual * UNITS[unit] < 1e10 * SECOND), "ns")
     is_present = _PRESENT[0] < usual * UNITS[unit] / SECOND < _PRESENT[1]
     if is_present and known == unit:
         return unit
-    spellings = _COMPACT.get(len(f"{usual:.0f}"), ["%y%m%d"] * (1e5 < usual < 1e6 and "dat" in plain(name)))
+    spellings = _COMPACT.get(len(f"{usual:.0f}"), [])
+    if 1e5 < usual < 1e6:  # as often seconds, unless the name says otherwise
+        spellings = ["%Y%m"] if is_month_name(name) else ["%y%m%d"] if "dat" in plain(name) else []
     for spelling in (spelling for spelling in spellings if not (numbers % 1).any() and _is_spelt(numbers, spelling)):
         if is_present and known != spelling and len(set(numbers)) < _TELLING:
             fault = f"may be a Unix time or a date. Set time_format to {unit!r} or to {spelling!r}"
             raise CellError(f"{numbers[0]:.0f}", fault)
         return spelling
-    if 20_000 < usual < 80_000 and (numbers > 20_000).all() and not {"s", "sec", "secs", "seconds"} & set(words):
+    if _FUTURE < usual * UNITS[unit] / SECOND and known != unit:
+        raise CellError(
+            f"{numbers[0]:.15g}", f"as a Unix time lies after 2040. If it is one, set time_format to {unit!r}"
+        )
+    if 20_000 < usual < 80_000 and (numbers > 20_000).all() and named != "s":
         if "dat" in plain(name) or known == SPREADSHEET or (numbers * 1000 % 1 > 1e-3).any():
             return SPREADSHEET
         if known != unit:
@@ -85,18 +97,24 @@ def _finite(cells: pa.Array) -> Floats:
     return numbers[np.isfinite(numbers)]
 
 
-def _numbering(clock: Clock, cells: pa.Array, like: Clock | None) -> Clock:
+def _numbering(clock: Clock, samples: dict[int, pa.Array], like: Clock | None) -> Clock:
     """Hours and periods count from 0 or from 1, and a day has so many periods."""
-    numbers, is_hour = _finite(cells), "hour" in clock.roles
     if like and like.roles.keys() == clock.roles.keys():
         return clock._replace(first=like.first, period=like.period)
-    first = int(numbers.min(initial=2))
-    lasts = numbers[:-1][np.diff(numbers) < -1] + 1 - first
-    count = 24 if is_hour else int(np.median(lasts)) if len(lasts) else int(numbers.max(initial=0)) + 1 - first
-    if first > 1 or count not in (24, 48, 96, 144):
-        fault = "numbers the hours or periods of a day, but the first rows do not show how. Give a whole day's rows"
-        raise CellError(cells[0], fault)
-    return clock._replace(first=first, period=DAY // count)
+    cells = samples[clock.roles.get("hour", clock.columns[-1])]
+    numbers = _finite(cells)
+    least, most = numbers.min(initial=np.inf), numbers.max(initial=0)
+    if "hour" in clock.roles:  # those of daylight alone are the clock's
+        parts = int(_finite(samples[clock.roles["part"]]).max(initial=1)) if "part" in clock.roles else 1
+        if parts not in (1, 2, 3, 4, 6, 12, 60):
+            raise CellError(parts, "is not how many intervals an hour has. Name the columns of the clock as time")
+        return clock._replace(first=int(least == 1 or (least > 1 and most >= 24)), period=HOUR // parts)
+    first, lasts = int(least > 0), numbers[:-1][np.diff(numbers) < -1]
+    count = (np.median(lasts) if len(lasts) else most) + 1 - first
+    count = 288 if count > 150 else count  # more than a sample holds
+    if count not in (24, 48, 96, 144, 288):
+        raise CellError(cells[0], "numbers the periods of a day, but not how many a day has. Give a whole day's rows")
+    return clock._replace(first=first, period=DAY // int(count))
 
 
 def clock_of(
@@ -104,15 +122,21 @@ def clock_of(
 ) -> Clock:
     """`given` is the option time_format, and `like` the clock of an earlier file."""
     clock, cells = Clock(roles), samples[next(iter(roles.values()))]
-    for role in {"hour", "period"} & roles.keys():
-        clock = clock if "minute" in roles else _numbering(clock, samples[roles[role]], like)
+    if list(roles)[-1] in ("hour", "period", "part"):
+        clock = _numbering(clock, samples, like)
     texts = {k: own[:20].to_pylist() for k, own in samples.items() if pa.types.is_string(own.type)}
     ends = {span[2] for own in texts.values() for cell in own if cell and (span := re.search(SPAN, cell))}
     clock = clock._replace(is_span=len(ends) > 2 or bool(like and like.is_span))  # UTC offsets change less often
-    if "year" in roles or pa.types.is_temporal(cells.type):
+    if not clock.is_span:
+        clock = clock._replace(has_offsets=any(re.search(_OFFSET, own[0] or "") for own in texts.values() if own))
+    if pa.types.is_temporal(cells.type):
         return clock
     if given and given not in (*ORDERS, *UNITS):
         return clock._replace(format=given)
+    if "year" in roles:
+        return clock
+    if is_month_name(name) and re.fullmatch(r"\d\d?\.\d{4}", str(cells[0])):
+        return clock._replace(format="%m.%Y")
     firsts = (
         kind for cell in texts.get(clock.columns[0], ["0"]) if (kind := look(cell or "")) not in ("nothing", "text")
     )
@@ -122,4 +146,4 @@ def clock_of(
     if not len(numbers):
         raise CellError(cells[0], f"is no count, as time_format={given!r} asks")
     found = given if given in UNITS else _of_numbers(numbers, name, like.format if like else None)
-    return clock._replace(format=found, is_unix=bool(np.median(numbers) * UNITS.get(found, 0) >= LEAST_UNIX))
+    return clock._replace(format=found, is_utc=bool(np.median(numbers) * UNITS.get(found, 0) >= LEAST_UNIX))

@@ -23,6 +23,27 @@ def refuse_running_total(values: Floats, name: str, cumulative: bool | None) -> 
         )
 
 
+def _lapses(totals: Floats) -> tuple[list[tuple[int, int]], list[int]]:
+    """The spans in which a total leaves its course and is back at once, by a dropout or a glitch; and its resets."""
+    places = np.flatnonzero(np.isfinite(totals))
+    places = places[np.diff(totals[places], prepend=np.nan) != 0]
+    levels, spans, resets = totals[places], [], []
+    for k in np.flatnonzero(levels[1:] < levels[:-1]) + 1:
+        if k + 1 < len(levels) and levels[k + 1] >= levels[k - 1]:
+            spans.append((places[k], places[k + 1]))
+        elif k > 1 and levels[k] >= levels[k - 2] > 0:
+            spans.append((places[k - 1], places[k]))
+        else:
+            resets.append(places[k])
+    if len(levels) > 2 and levels[0] == 0 and levels[1] > 100 * np.abs(np.diff(levels[1:])).max():
+        spans.append((0, places[1]))
+    return spans, resets
+
+
+def resets_of(totals: Floats) -> list[int]:
+    return _lapses(totals)[1]
+
+
 def rises_of(totals: Floats, source: Floats, spread: bool) -> Floats:
     """Differences rounded to the source's precision, so that a steady counter is flat. A reset is missing."""
     rises = np.append(np.nan, np.diff(totals))
@@ -35,16 +56,7 @@ def rises_of(totals: Floats, source: Floats, spread: bool) -> Floats:
             d for d in range(most) if all((x.round(d).astype(kind) == x.astype(kind)).all() for x in (sample, known))
         )
         rises = rises.round(min(next(exact, most) + 2 * (spread and kind is np.float64), most))
-    # A total that leaves its course and is back at once has dropped out, or glitched.
-    places = np.flatnonzero(np.isfinite(totals))
-    places = places[np.diff(totals[places], prepend=np.nan) != 0]
-    levels = totals[places]
-    for k in np.flatnonzero(levels[1:] < levels[:-1]) + 1:
-        if k + 1 < len(levels) and levels[k + 1] >= levels[k - 1]:
-            rises[places[k] : places[k + 1] + 1] = np.nan
-        elif k > 1 and levels[k] >= levels[k - 2] > 0 and levels[k] > 0:
-            rises[places[k - 1] : places[k] + 1] = np.nan
-    if len(levels) > 2 and levels[0] == 0 and levels[1] > 100 * np.abs(np.diff(levels[1:])).max():
-        rises[: places[1] + 1] = np.nan
+    for first, last in _lapses(totals)[0]:
+        rises[first : last + 1] = np.nan
     rises[rises < 0] = np.nan
     return rises

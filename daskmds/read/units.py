@@ -15,7 +15,7 @@ def is_unit(cell: str) -> bool:
 def unit_in(name: str) -> str | None:
     """What ends a name in brackets, unless it is the phase of something other than a current."""
     found = re.fullmatch(r"(.*)[(\[]\s*([^()\[\]]{1,12}?)\s*[)\]]", name)
-    if not found or re.fullmatch(r"L[123]|(?i:phase).*", found[2]):
+    if not found or re.fullmatch(r"L?\d+|(?i:phase).*", found[2]):
         return None
     is_electric = re.search(r"(?i)power|energ|volt|load|(?<![a-z])[mk]?(wh?|v|va|var)(?![a-z])", found[1])
     return None if found[2] in ("A", "B", "C") and is_electric and "current" not in found[1].lower() else found[2]

@@ -1,14 +1,16 @@
 """Words in a carried column. Each stands among the readings as a number that no reading is."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskmds.errors import InputError
-from daskmds.read.cells import look
-from daskmds.read.numbers import Floats, distinct, to_numbers
+from daskmds.read.cells import FALSE, NOTHING, TRUE, plain
+from daskmds.read.numbers import NUMERIC, Floats, Numbers, distinct, has, plain_numbers
 
 MOST_WORDS = 10_000
 _LEAST_CODE = 2.0**900  # and up to twice that
@@ -16,18 +18,23 @@ _LEAST_CODE = 2.0**900  # and up to twice that
 Words = dict[str, float]
 
 
-def encode(cells: pa.Array, name: str, decimal: str | None = None) -> tuple[Floats, Words]:
-    """Numbers and switches keep their values. A word's code is the same in every file."""
+def encode(cells: pa.Array, name: str, read: Callable[[pa.Array], Numbers], has_units: bool) -> tuple[Numbers, Words]:
+    """Numbers and switches keep their values, by `read`. A word's code is the same in every file."""
+    if not pa.types.is_string(cells.type) or plain_numbers(cells) is not None:
+        return read(cells), {}
     found, places = distinct(cells)
-    words = np.array(found.to_pylist(), object)
-    looks = np.array([look(word) for word in words])
-    is_word = ~np.isin(looks, ["number", "switch", "nothing"])
-    if is_word.sum() > MOST_WORDS:
+    is_word = ~has(found, NUMERIC if has_units else r"^[-+]?[\d.,]+([eE][-+]?\d+)?$")
+    words = np.array(found.filter(is_word).to_pylist(), object)
+    if len(words) > MOST_WORDS:
         raise InputError(f"Column {name!r} has over {MOST_WORDS:,} different words, too many to carry.")
     codes = _LEAST_CODE * (1 + (pd.util.hash_array(words, categorize=False) >> np.uint64(12)) / 2**52)
-    codes[~is_word] = to_numbers(found.filter(~is_word), decimal).values
-    is_spelt = is_word | (looks == "switch")
-    return codes[places], dict(zip(words[is_spelt], codes[is_spelt].tolist(), strict=True))
+    for spellings, value in (TRUE, 1), (FALSE, 0), (NOTHING, np.nan):
+        codes[[plain(word) in spellings for word in words]] = value
+    numbers = read(pc.if_else(is_word, "", found)).take(np.arange(len(found)))
+    for values in numbers.values, numbers.by_comma:
+        if values is not None:
+            values[is_word] = codes
+    return numbers.take(places), {word: code for word, code in zip(words, codes.tolist(), strict=True) if code >= 0}
 
 
 def is_coded(values: Floats) -> Any:
