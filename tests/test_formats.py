@@ -143,6 +143,7 @@ def test_each_sheet_may_end_in_a_total():
     )
     assert assert_read(workbook(May=first, June=last)).attrs["rows_passed_over"] == 2
     assert_read("a.xlsx", sheet=["May", "June"])
+    refusal(workbook(May=first, June=table()[30:].assign(power=["1"] * 41 + ["1.2.3"])), "line 44 of sheet 'June'")
 
 
 RECORDS = json.loads(table().to_json(orient="records", date_format="iso"))

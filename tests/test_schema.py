@@ -99,6 +99,7 @@ def test_a_later_row_or_another_file_settles_the_decimal_mark(monkeypatch):
 
 
 def test_units_on_some_cells():
+    assert "units" not in assert_read(write(table().assign(power=["900", "800E"] * 36)), [900, 800] * 36).attrs
     refusal(write(table().assign(power=["900", "1.2 kW"] * 36)), "'power' mixes the units 'kW', 'no unit'. Set units")
     assert assert_read("a.csv", [900, 1200] * 36, units="W").attrs["units"] == "W"
     assert assert_read(write(table().assign(power=["0", "1.2 kW"] * 36)), [0, 1.2] * 36).attrs["units"] == "kW"

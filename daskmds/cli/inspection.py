@@ -59,7 +59,7 @@ def _layout(report: _Report, table: Table) -> None:
         report.add("Encoding", encoding, encoding=encoding)
         report.add("Separator", f"{layout.separator!r}, with the quote {layout.quote!r}", separator=layout.separator)
         report.facts["quote"] = layout.quote
-    if layout := layout or next(iter(table.sheets.values()), None):
+    if layout := table.first_layout:
         header = "none" if layout.header is None else f"row {layout.header}, counting from 0"
         report.add("Header", header, header=layout.header)
 

@@ -23,7 +23,11 @@ class Tidy(NamedTuple):
     is_last: Any = None  # whether each is the last written of its stamp; None if no stamp has two
 
     def lasting(self) -> "Tidy":
-        return self if self.is_last is None else Tidy(self.times[self.is_last], self.values[:, self.is_last])
+        return (
+            self
+            if self.is_last is None
+            else Tidy(self.times[self.is_last], np.compress(self.is_last, self.values, axis=1))
+        )
 
     def averaged(self) -> "Tidy":
         """One for each stamp. Carried columns keep their last, which may be a word."""
@@ -34,8 +38,10 @@ class Tidy(NamedTuple):
         return Tidy(times, values)
 
 
-def _same(a: Floats, b: Floats) -> Any:
-    return (a == b) | (np.isnan(a) & np.isnan(b))
+def _is_latest(turns: Floats, is_kept: Any, again: Any) -> Any:
+    """For each reading that is kept, whether it or one of its repeats has its stamp's last turn."""
+    turns, firsts = np.maximum.reduceat(turns, np.flatnonzero(is_kept)), np.flatnonzero(~again[is_kept])
+    return turns == np.maximum.reduceat(turns, firsts).repeat(np.diff(firsts, append=len(turns)))
 
 
 def _is_stretch(conflicts: Times, stamps: Times) -> bool:
@@ -54,12 +60,14 @@ def _refuse_unlike(rows: Tidy, conflicts: Times, advice: Callable[[int], str]) -
             f"{len(conflicts):,} time stamps each have several different readings, as when two meters are mixed: "
             f"the first, {stamp(conflicts[0])}, has {low[0]:.10g} and {high[0]:.10g}. {advice(int(conflicts[0]))}"
         )
-    alone = rows.is_last & ~np.isnan(values)
-    alone[np.flatnonzero(rows.is_last)[np.searchsorted(stamps, conflicts)]] = False
-    moves = np.abs(np.diff(values[alone]))
-    place = len(moves) - 1 - 2 * (len(moves) > 20)  # a lone glitch makes two moves
-    largest = np.partition(moves, place)[place] if len(moves) else 0
-    far = np.flatnonzero(high - low > np.maximum(_FAR * largest, _CLOSE * np.maximum(np.abs(low), np.abs(high))))
+    apart = high - low
+    is_far = apart > _CLOSE * np.maximum(np.abs(low), np.abs(high))
+    is_new = times[1:] != times[:-1]
+    is_alone = np.r_[True, is_new] & np.r_[is_new, True] & ~np.isnan(values)
+    moves = _FAR * np.abs(np.diff(values[is_alone]))
+    large = np.sort(moves[moves >= apart[is_far].min(initial=np.inf)])
+    needed = 3 if len(moves) > 20 else 1  # a lone glitch makes two moves
+    far = np.flatnonzero(is_far & (len(large) - np.searchsorted(large, apart) < needed))
     for k in far[:1]:
         raise InputError(
             f"{counted(len(far), 'time stamp has', 'time stamps have')} readings too far apart to be one: "
@@ -76,26 +84,24 @@ def tidy(times: Times, values: Floats, wall_clock: bool, choice: str | None, adv
         times, values = times[order], values[:, order]
     repeat = np.append(False, times[1:] == times[:-1])
     shared = np.flatnonzero(repeat | np.append(repeat[1:], False))
-    written, values = np.arange(len(times)), values.copy()
-    written[shared] = shared[np.lexsort((*values[::-1, shared], times[shared]))]
-    values[:, shared] = values[:, written[shared]]
-    again = np.flatnonzero(repeat)
+    written, values, again = shared[np.lexsort((*values[::-1, shared], times[shared]))], values.copy(), repeat[shared]
+    values[:, shared] = values[:, written]
     # NaN sorts last, and says nothing beside a number.
-    needless = _same(values[0, again], values[0, again - 1]) | np.isnan(values[0, again])
-    conflicts, keep = np.unique(times[again[~needless]]), np.ones(len(times), bool)
-    keep[again[needless]] = False
+    is_blank = again & np.isnan(values[0, shared])
+    is_kept = ~(is_blank | (again & (values[0, shared] == values[0, shared - 1])))
+    conflicts, keep = np.unique(times[shared[again & is_kept]]), np.ones(len(times), bool)
+    keep[shared] = is_kept
     if not len(conflicts):
         return Tidy(times[keep], values[:, keep])
     if wall_clock:
         hours, counts = np.unique(conflicts // HOUR * HOUR, return_counts=True)
         stamps = np.diff(np.searchsorted(times[~repeat], [hours, hours + HOUR]), axis=0)[0]
         refuse_repeated_hour(hours[2 * counts >= stamps])
-    # Each reading that is kept stands for its repeats too.
-    turns = np.where(np.isnan(values[0]) & repeat, -np.inf, -written if choice == "first" else written)
-    turns, times = np.maximum.reduceat(turns, np.flatnonzero(keep)), times[keep]
-    firsts = np.flatnonzero(~repeat[keep])
-    latest = np.maximum.reduceat(turns, firsts).repeat(np.diff(firsts, append=len(times)))
-    rows = Tidy(times, values[:, keep], turns == latest)
+    is_last = np.ones(len(times), bool)
+    is_last[shared[is_kept]] = _is_latest(
+        np.where(is_blank, -np.inf, -written if choice == "first" else written), is_kept, again
+    )
+    rows = Tidy(times[keep], np.compress(keep, values, axis=1), is_last[keep])
     if choice is None:
         _refuse_unlike(rows, conflicts, advice)
     return rows if choice is None else rows.averaged() if choice == "mean" else rows.lasting()

@@ -17,7 +17,8 @@ def _in_cells(pieces: list[Parsed], place: int) -> set[str]:
     """With "" for bare numbers. A last line without its end may have lost some of its unit."""
     whole = {unit for piece in pieces if not piece.unended for unit in piece.numbers[place].units}
     last = (unit for piece in pieces if piece.unended for unit in piece.numbers[place].units)
-    return whole | {unit for unit in last if not any(other.startswith(unit) for other in whole)}
+    found = whole | {unit for unit in last if not any(other.startswith(unit) for other in whole)}
+    return {unit for unit in found if not units.is_flag(unit)} if "" in found else found
 
 
 def _sole(name: str, found: set[str], can_convert: bool) -> str | None:

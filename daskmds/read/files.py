@@ -18,7 +18,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from fsspec.compression import compr
-from fsspec.utils import infer_compression
+from fsspec.utils import compressions
 
 from daskmds import storage, tasks
 from daskmds.errors import InputError, redacted, redacted_unreached
@@ -137,11 +137,10 @@ def explained(file: File) -> Iterator[None]:
         ) from None
 
 
-@lru_cache(maxsize=256)
 def _compression(path: str) -> str | None:
     if path.lower().endswith(".gzip"):  # of Parquet, that names the codec within
         return None if path.lower().endswith(".parquet.gzip") else "gzip"
-    return infer_compression(path.lower())
+    return compressions.get(path.rpartition(".")[2].lower())
 
 
 def _kind(path: str) -> str | None:

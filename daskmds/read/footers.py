@@ -23,8 +23,9 @@ _ROUNDING = 0.01
 
 def _ends(table: Table, rows: FileRows) -> Any:
     """Of each sheet's rows."""
-    sheets = rows.places(table.width, list(table.sheets)) if len(table.sheets) > 1 else []
-    return np.append(np.flatnonzero(np.diff(sheets)) + 1, len(rows))
+    if len(table.sheets) < 2:
+        return np.array([len(rows)])
+    return np.append(np.flatnonzero(np.diff(rows.places(table.width, list(table.sheets)))) + 1, len(rows))
 
 
 def _is_worded(row: Timeless) -> bool:
@@ -65,12 +66,9 @@ def without_timeless(table: Table, rows: FileRows, asked: Facts) -> FileRows:
 
 
 def _is_total(value: float, others: Floats, missing: list[float]) -> bool:
-    def known(values: Floats) -> Floats:
-        return values[~np.isnan(values) & ~np.isin(values, missing)]
-
-    if not abs(value) > 2 * np.abs(known(others[:_LEAST_TERMS])).max(initial=0):  # which spares most files the sum
-        return False
-    terms = known(others)
+    if any(abs(value) <= 2 * abs(near) and near not in missing for near in others[:_LEAST_TERMS].tolist()):
+        return False  # which spares most files the sum
+    terms = others[~np.isnan(others) & ~np.isin(others, missing)]
     return bool(abs(terms.sum() - value) <= _ROUNDING * abs(value) and np.count_nonzero(terms) >= _LEAST_TERMS)
 
 

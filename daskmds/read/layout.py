@@ -23,7 +23,7 @@ ASCII = "ascii"  # as far as the first lines show
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits counts
 _SEPARATORS = "\t;,|"  # likewise: with decimal commas, a comma splits every line evenly too
 _JUDGED = 50  # columns
-_FEW_CELLS = 20
+_FEW_CELLS = 8
 
 Rows = list[list[str]]
 

@@ -87,12 +87,18 @@ def _finite(values: Floats) -> Floats:
     return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 
+def has_blanks(cells: pa.Array) -> bool:
+    ends = np.frombuffer(cells.buffers()[1] or b"", np.int32)[cells.offset :][: len(cells) + 1]
+    return bool((ends[1:] == ends[:-1]).any())
+
+
 def plain_numbers(cells: pa.Array) -> Floats | None:
     """Cells that are all blank or as a program writes numbers, at a tenth of the cost of other spellings."""
-    if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
-        cells = pc.if_else(lengths.cast(pa.bool_()), cells, None)
+    if has_blanks(cells):
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
     try:
-        cells[:20].cast(pa.float64())  # a cast that fails is slow
+        if len(cells) > 1000:  # a cast that fails is slow
+            cells[:20].cast(pa.float64())
         return _finite(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None

@@ -76,9 +76,8 @@ def _labels(cells: pa.Array) -> Labels:
 
 def _says_nothing(table: Table, column: int, cell: str) -> bool:
     """Whether a cell is blank, or stands above the table too, as where files were joined."""
-    is_above = (
-        look(cell) == "text" and cell not in table.names and cell in (table.layout.preamble if table.layout else "")
-    )
+    above = table.first_layout.preamble if table.first_layout else ""
+    is_above = look(cell) == "text" and cell not in table.names and cell in above
     return is_above or look(cell) == "nothing" or plain(cell) == plain(table.names[column])
 
 

@@ -91,7 +91,7 @@ def stated_unit(table: Table, column: int) -> str | None:
 
 def _decimal(table: Table, numeric: list[int], asked: Facts) -> str | None:
     """By the columns that are read; or else by the file's other numbers, unless commas part its cells."""
-    if "decimal" in asked or not (layout := table.layout or next(iter(table.sheets.values()), None)):
+    if "decimal" in asked or not (layout := table.first_layout):
         return asked.get("decimal")
     others = (
         k

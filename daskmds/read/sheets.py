@@ -78,9 +78,7 @@ def workbook_table(file: File, asked: Facts, text_table: Callable[[File, Facts],
         parts += [
             pa.table([*cells.values(), *[pa.repeat(name, len(cells[0]))] * bool(alike)], names) for cells in batches
         ]
-    layouts = {name: tables[name].layout for name in (first_name, *alike)}
+    read = {name: tables[name] for name in (first_name, *alike)}
     return (
-        Table(file, names, first.named, rows=pa.concat_tables(parts), units=first.units, sheets=layouts)
-        if parts
-        else None
+        Table(file, names, first.named, rows=pa.concat_tables(parts), units=first.units, sheets=read) if parts else None
     )

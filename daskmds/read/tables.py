@@ -39,13 +39,18 @@ class Table:
     groups: list[int] = field(default_factory=list)  # rows in each Parquet row group
     units: dict[str, str] = field(default_factory=dict)
     dimensions: list[str] = field(default_factory=list)  # of a NetCDF or Zarr file
-    sheets: dict[str, Layout] = field(default_factory=dict)  # of a workbook: those that are read
+    sheets: dict[str, "Table"] = field(default_factory=dict)  # of a workbook: those that are read, as text
     _keys: dict[int, str] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         """How many columns are the file's own."""
         return len(self.names) - len(self._keys) - (len(self.sheets) > 1)
+
+    @property
+    def first_layout(self) -> Layout | None:
+        """Of the text, or of a workbook's first sheet."""
+        return next((sheet.layout for sheet in self.sheets.values()), self.layout)
 
     @property
     def separator(self) -> str:
@@ -104,7 +109,12 @@ class Table:
 
     def where(self, *cells: object) -> str:
         """For messages: the place at which these cells stand."""
-        return text.line_of(self.file, self.layout, *map(str, cells)) if self.layout else self.file.name
+        texts = {self.file.name: self} if self.layout else {}
+        texts |= {f"sheet {name!r} of {self.file.name}": sheet for name, sheet in self.sheets.items()}
+        for name, table in texts.items():
+            if table.layout and (line := text.line_of(table.file, table.layout, *map(str, cells))):
+                return f"line {line} of {name}"
+        return f"a row of {self.file.name}"
 
     def parts(self) -> list[range | None]:
         """Spans that can be read alone, of bytes or row groups; None is the whole file."""

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from fsspec.utils import read_block
 
 from daskmds.errors import InputError
 from daskmds.read.files import File
 from daskmds.read.layout import ASCII, LONGEST_LINE, Layout, encoding_of, reader, stops_short, too_long
+from daskmds.read.numbers import has_blanks
 
 _BLOCK, _PART_BYTES = 2**22, 2**25
 _MOST_BREAKS = 100  # in one cell, where a block ends
@@ -86,15 +86,15 @@ def blocks(file: File, encoding: str, above: str, span: range | None = None, quo
         yield block
 
 
-def line_of(file: File, layout: Layout, *cells: str) -> str:
-    """Say where these cells first stand together, below the header."""
+def line_of(file: File, layout: Layout, *cells: str) -> int | None:
+    """The line, from 1, on which these cells first stand together below the header."""
     number = len(layout.preamble.encode().lstrip(codecs.BOM_UTF8).splitlines())
     for block in blocks(file, layout.encoding, layout.preamble):
         for line in block.splitlines():
             number += 1
             if all(cell.encode() in line for cell in cells):
-                return f"line {number} of {file.name}"
-    return file.name
+                return number
+    return None
 
 
 def _split(file: File, layout: Layout, text: str, strict: bool = False) -> Iterator[list[str]]:
@@ -112,9 +112,10 @@ def _evened(file: File, layout: Layout, line: str) -> list[str] | None:
     if not "".join(row).strip() or row[0].startswith("#"):
         return None
     if "".join(row[width:]).strip():
+        place = f"line {number}" if (number := line_of(file, layout, *row)) else "a row"
         raise InputError(
-            f"There are {len(row)} cells on {line_of(file, layout, *row)}, but the table has {width} "
-            f"columns. Quote any cell that holds a {layout.separator!r}."
+            f"There are {len(row)} cells on {place} of {file.name}, but the table has {width} columns. "
+            f"Quote any cell that holds a {layout.separator!r}."
         )
     return row + [""] * (width - len(row))
 
@@ -144,7 +145,7 @@ def parse(file: File, layout: Layout, block: bytes, columns: list[int]) -> pa.Ta
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
     )
     # Rows of separators alone are empty. Looking for them in the text costs as much as parsing it.
-    if all(pc.min(pc.binary_length(cells)).as_py() == 0 for cells in table.columns):
+    if all(any(map(has_blanks, column.chunks)) for column in table.columns):
         if (bare := re.sub(rb"(?m)^[ " + re.escape(mark) + rb"]+\r?$", b"", block)) != block:
             return parse(file, layout, bare, columns)
     if (

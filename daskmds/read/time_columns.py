@@ -30,7 +30,8 @@ _FIELDS = {
     "year": "year|yr|yyyy|jahr|año|ano",
     "month": "month|mo|mon|monat|mes",
     "day": "day|dy|tag|d[ií]a",
-    "hour": r"(delivery[\W_]?)?(hour|hr|he|h|stunde|hora|heure|ora|uur)([\W_]?(ending|beginning|of[\W_]day|no|number))?",
+    "hour": r"(delivery[\W_]?)?(hour|hr|he|h|stunde|hora|heure|ora|uur)"
+    r"([\W_]?(ending|beginning|of[\W_]day|no|number))?",
     "minute": "minute|min",
     "second": "second|sec",
     "period": r"((settlement|trading|delivery)[\W_]?)?(period|interval|slot|half[\W_]?hour)([\W_]?(no|number))?",

@@ -12,6 +12,11 @@ def is_unit(cell: str) -> bool:
     return re.fullmatch(rf"(?i){_UNIT}|\[.{{1,12}}\]|\(.{{1,12}}\)", cell.strip()) is not None
 
 
+def is_flag(suffix: str) -> bool:
+    """Whether a letter after some of a column's numbers only marks them, as E does estimates."""
+    return len(suffix) == 1 and suffix.isupper() and suffix not in _PREFIXES and not is_unit(suffix)
+
+
 def unit_in(name: str) -> str | None:
     """What ends a name in brackets, unless it is the phase of something other than a current."""
     found = re.fullmatch(r"(.*)[(\[]\s*([^()\[\]]{1,12}?)\s*[)\]]", name)
