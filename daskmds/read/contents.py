@@ -1,7 +1,8 @@
 """What one file holds, whether a series or records; and the files that could not be read."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from daskmds import tasks
 from daskmds.errors import InputError
 from daskmds.read.files import File
+from daskmds.storage import is_local
 
 T = TypeVar("T")
 Facts = dict[str, Any]
 
 _BUNDLE_FILES, _BUNDLE_BYTES = 64, 2**20  # small files share a task
+_TINY, _TINY_FILES = 2**14, threading.Lock()
 
 
 class Rows(Protocol):
@@ -56,8 +59,14 @@ def checked(result: T | InputError) -> T:
     return result
 
 
+def _turn(files: list[File]) -> AbstractContextManager[Any]:
+    """Tiny local files are read by one thread at a time: more would spend twice as long passing the GIL around."""
+    return _TINY_FILES if all(0 < file.size < _TINY and is_local(file.name) for file in files) else nullcontext()
+
+
 def _bundle(read: Callable[..., T], jobs: list[tuple[Any, ...]]) -> list[T | InputError]:
-    return [caught(read, *job) for job in jobs]
+    with _turn([job[0].file for job in jobs]):
+        return [caught(read, *job) for job in jobs]
 
 
 def read_parts(read: Callable[..., T], jobs: list[tuple[Any, ...]]) -> Iterator[T | InputError]:
@@ -96,7 +105,12 @@ class Broken(dict[str, str]):
     def each(self, files: list[File], call: Callable[[File], T | None]) -> list[T]:
         found = []
         groups = [files[at : at + _BUNDLE_FILES // 4] for at in range(0, len(files), _BUNDLE_FILES // 4)]
-        results = tasks.on_driver(lambda group: [caught(call, file) for file in group], groups)
+
+        def opened(group: list[File]) -> list[T | InputError | None]:
+            with _turn(group):
+                return [caught(call, file) for file in group]
+
+        results = tasks.on_driver(opened, groups)
         for file, result in zip(files, (result for group in results for result in group), strict=True):
             with self.blaming(file.name):
                 found.append(checked(result))
