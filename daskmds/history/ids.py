@@ -34,7 +34,7 @@ def _records(lines: list[Batch]) -> pd.DataFrame:
 def _splitting(files: Mapping[str, list[Batch]], old: str, new: str) -> str | None:
     """What tells the records apart, if two files give the same ids to different ones."""
     one, other = _records(files[old]), _records(files[new])
-    both = one.join(other, how="inner", rsuffix=" too")
+    both = one.join(other.add_suffix(" too"), how="inner")
     theirs, is_timed = keys_in(new), files[new][0].times is not None
     keys = [key for key, value in keys_in(old).items() if theirs.get(key, value) != value]
     differ = both["items"] != both["items too"]

@@ -181,7 +181,11 @@ def later_schema(table: Table, asked: Facts, first: Table, model: Schema) -> Sch
     if model.starts and not is_alike:
         return first_schema(table, asked, model.clock)
     roles = dict(zip(model.clock.roles, place(model.clock.columns), strict=True)) if model.clock else {}
-    values, carried, clock = place(model.values), place(model.carried), clock_in(table, roles, asked, model.clock)
+    is_dated = (
+        is_alike and model.clock and model.clock.format == WRITTEN and table.look(model.clock.columns[0]) in TIMES
+    )
+    clock = model.clock if is_dated else clock_in(table, roles, asked, model.clock)  # a count may change its unit
+    values, carried = place(model.values), place(model.carried)
     schema = model._replace(
         values=values, carried=carried, clock=clock, decimal=_decimal(table, values + carried, asked)
     )

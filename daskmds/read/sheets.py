@@ -40,7 +40,7 @@ def _texts(file: File, chosen: list[str | int]) -> dict[str, str]:
     try:
         with file.open() as stream, pd.ExcelFile(stream, engine="calamine") as book:
             names = [_named(file, book.sheet_names, sheet) for sheet in chosen] or book.sheet_names
-            sheets = book.parse(names, header=None, dtype=object, na_filter=False)
+            sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise ValueError(error) from None
     texts = {name: sheet.to_csv(index=False, header=False) for name, sheet in sheets.items() if len(sheet) > 1}
