@@ -282,5 +282,15 @@ def test_quarters_of_hours_and_hours_of_daylight():
     np.testing.assert_array_equal(series.sel(time=day), wave(45))
 
 
-def test_a_column_named_utc_is_not_moved_by_timezone():
-    assert_read(write(table().rename(columns={"time": "Time (UTC)"})), timezone="Europe/Berlin")
+def test_a_footer_is_a_few_rows():
+    stamps = clock(72).strftime("%F %X").tolist()
+    refusal(write(table().assign(time=stamps[:60] + ["Invalid Date"] * 12)), "'Invalid Date'")
+    refusal(write(table().assign(time=[*stamps[:71], "Di, 01. Okt 2024 00:00"])), "Okt", total_row=True)
+
+
+def test_a_switch_may_be_named_on():
+    assert assert_read(write(table().assign(on=[True, False] * 36))).name == "power"
+
+
+def test_a_unix_time_beside_its_date():
+    assert_read(write(table().assign(time=clock(72).as_unit("s").asi8, date=clock(72).date)))

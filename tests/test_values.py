@@ -251,6 +251,11 @@ def test_readings_that_change_as_the_step_does_need_how():
 def test_days_of_stamps_with_offsets_need_their_zone():
     write(table().assign(time=clock(72, tz="America/Denver")))
     refusal("a.csv", "timezone", every="1D", how="sum")
+    refusal(
+        write(table(365).assign(time=clock(365, "1D", "2024-01-01", tz="Europe/London")), "b.csv"),
+        "timezone",
+        every="1MS",
+    )
     assert_read("a.csv", wave(72).reshape(3, 24).sum(1), every="1D", how="sum", timezone="America/Denver")
 
 
@@ -304,3 +309,15 @@ def test_an_option_that_a_later_night_calls_for_needs_no_old_files(option, cli):
         assert "no longer has" in cli(*command, "--where", "meter=b", status=2).stderr
     cli(*command, *(["--timezone", "Europe/Berlin", "--revise"] if option == "timezone" else ["--where", "meter=a"]))
     assert_read([], wave(72), times, store="s")
+
+
+def test_a_late_timezone_counts_numbered_hours_as_one_run_does():
+    times = clock(71, start="2024-03-30", tz="Europe/Berlin")
+    rows = pd.DataFrame({"date": times.date, "power": wave(71)})
+    dm.matrix_profile(dm.read_series(write(rows.assign(hour=rows.groupby("date").cumcount() + 1))), 4, "s")
+    assert_read([], wave(71), times, store="s", timezone="Europe/Berlin", revise=True)
+
+
+def test_units_converts_an_array():
+    series = dm.read_series(write(table()), units="kW")
+    assert assert_read(series, 1000 * wave(72), units="W").attrs["units"] == "W"

@@ -89,9 +89,9 @@ def _clock(report: _Report, table: Table, clock: Clock | None, order: str | None
         clock.format, clock.format
     )
     if clock.format in UNITS:
-        spelt = f"Unix time in {clock.format}" if clock.is_utc else f"{clock.format} since a start"
-    if clock.roles.keys() & {"hour", "period"} and "minute" not in clock.roles:
-        spelt += f"; number {clock.first} is the {durations.spell(clock.period)} from midnight"
+        spelt = f"Unix time in {clock.format}" if clock.is_unix else f"{clock.format} since a start"
+    if clock.is_numbered:
+        spelt += f"; number {clock.first} is the first of the day"
     names = [table.names[k] for k in clock.columns]
     text = f"{listing(names)}: {spelt}; " + ("no time zone" if zone == NO_ZONE else f"time zone {zone}")
     report.add("Time", text, time=names, time_format=order or clock.format, timezone=zone)

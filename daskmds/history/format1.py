@@ -23,6 +23,7 @@ from daskmds.read.contents import Facts
 from daskmds.read.matrices import Dense, Sparse
 from daskmds.read.readings import Readings
 from daskmds.read.sources import Source
+from daskmds.read.zones import NO_ZONE
 from daskmds.store import parquet
 from daskmds.store.objects import FORMAT, ROOT, Objects, concurrently
 from daskmds.store.results import attributes, fingerprint
@@ -67,6 +68,9 @@ def _series(store: Objects, parts: Parts, facts: Facts, arrays: Facts) -> tuple[
     found = {"time_format": read["date_order"]} if read["date_order"] else {}
     if read["from_files"] and not read["names"][0].startswith("column "):
         kind["the column"], found["column"] = plain(read["names"][0]), read["names"][0]
+    if read["from_files"] and times is not None and "timezone" not in read["asked"]:
+        kind["UTC offsets (see timezone)"] = read["zone"] != NO_ZONE
+    found |= {"units": read["units"][0]} if read["units"][0] else {}
     found |= {name: durations.spell(read["grid"][key]) for name, key in _GRID.items() if read["grid"]}
     files = _files(read["files"], kind, about)
     rows = [parts.keep(piece) for piece in Readings(times, arrays["readings"], read["from_files"]).pieces()]

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskmds.durations import DAY
 from daskmds.errors import InputError
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.read.cells import plain
 from daskmds.read.files import keys_in
-from daskmds.read.zones import NO_ZONE, from_wall, to_utc
+from daskmds.read.schema import known_clock
+from daskmds.read.time_formats import Clock
+from daskmds.read.zones import NO_ZONE, Times, counted_to_utc, from_wall, to_utc
 
 
 def _is_chosen(entry: Entry, where: dict[str, object]) -> bool:
@@ -21,16 +24,18 @@ def _is_chosen(entry: Entry, where: dict[str, object]) -> bool:
     return not others and own is not None and plain(own) == plain(value)
 
 
+def _in_utc(wall: Times, zone: str, clock: Clock | None) -> Times:
+    if clock and clock.is_numbered:
+        return counted_to_utc(wall - wall % DAY, wall % DAY, clock.period, zone, None)
+    return to_utc(wall, zone)
+
+
 def _in_zone(history: History, entry: Entry, zone: str) -> Entry:
-    parts = entry.parts
-    if entry.about["zone"] == NO_ZONE and span(parts):
-        pieces = ((part, history.parts.load(part.name)) for part in parts)
-        parts = [
-            history.parts.keep(replace(rows, times=to_utc(rows.times, zone)))._replace(
-                unended=part.unended, earlier=part.earlier
-            )
-            for part, rows in pieces
-        ]
+    parts, clock = list(entry.parts), known_clock(history.manifest.found)
+    for k, part in enumerate(parts if entry.about["zone"] == NO_ZONE and span(parts) else ()):
+        rows = history.parts.load(part.name)
+        moved = history.parts.keep(replace(rows, times=_in_utc(rows.times, zone, clock)))
+        parts[k] = moved._replace(unended=part.unended, earlier=part.earlier)
     kind = entry.kind | {"UTC offsets (see timezone)": None}
     return entry._replace(parts=parts, kind=kind, about=entry.about | {"zone": zone})
 

@@ -20,6 +20,7 @@ from daskmds.read.grid import to_grid
 from daskmds.read.labels import cannot_be_added
 from daskmds.read.readings import Readings, added, blank_out, joined
 from daskmds.read.totals import refuse_running_total
+from daskmds.read.units import factor
 from daskmds.read.zones import NO_ZONE
 from daskmds.store.objects import Objects
 
@@ -98,7 +99,7 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
     else:
         rows, distinct = _added_choices(history, times, values, choices)
     shared = 0 if rows.is_last is None else int(np.count_nonzero(~rows.is_last))
-    counts = {"rows_read": read, "rows_repeated": read - distinct, "rows_averaged": shared}
+    counts = {"rows_read": read, "rows_repeated": read - distinct - rows.merged, "rows_averaged": shared + rows.merged}
     extra = {"rows_added": distinct - rows.values.shape[1]}
     extra["rows_passed_over"] = sum(entry.about.get("rows passed over", 0) for entry in entries)
     return rows, counts | {name: count for name, count in extra.items() if count}
@@ -109,6 +110,8 @@ def gridded(history: History, check_total: bool) -> xr.DataArray:
     manifest, entries, (rows, counts) = history.manifest, history.manifest.held(), _rows(history)
     asked, (name, *carried) = manifest.options, entries[0].about["names"]
     units = [next(filter(None, each), None) for each in zip(*(entry.about["units"] for entry in entries), strict=True)]
+    if units[0] and (scale := factor(units[0], asked.get("units") or units[0]) or 1) != 1:  # of an array
+        rows.values[0] *= scale
     if check_total:
         refuse_running_total(rows.values[0], name, asked.get("cumulative"))
     about: Facts = {

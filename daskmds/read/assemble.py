@@ -55,7 +55,7 @@ def _period(since: Any, schema: Schema) -> int | None:
         return None
     if schema.starts:
         return schema.starts[1] - schema.starts[0]
-    if list(schema.clock.roles)[-1] in ("hour", "period", "part"):
+    if schema.clock.is_numbered:
         return schema.clock.period
     return 0 if since.min() > 0 and since.max() >= DAY else None
 
@@ -141,7 +141,7 @@ def content_of(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts,
         "choices": schema.has_choices,
         "words": {word: code for piece in pieces for word, code in piece.words.items()},
         "rows passed over": sum(piece.rows for piece in pieces) - len(rows),
-        "offsets": bool(schema.clock and schema.clock.has_offsets),
+        "offsets": any(piece.has_offsets for piece in pieces),
     }
     about |= {name: value for name, value in unusual.items() if value}
     rows = _by_interval(rows, schema.starts) if schema.starts else rows

@@ -62,7 +62,7 @@ class Batch:
 
     def hashes(self) -> Words:
         """Of each row's items by name, so that neither the columns' order nor absent items matter."""
-        hashes = self.matrix.sums(hashed(self.items))
+        hashes = self.matrix.sums(hashed(list(map(folded, self.items))))
         if self.groups is not None:
             hashes += np.uint64(3) * hashed(self.labels)[self.groups]
         for array in self.ids, self.times:

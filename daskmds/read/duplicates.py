@@ -21,6 +21,7 @@ class Tidy(NamedTuple):
     times: Any  # None without a clock
     values: Floats
     is_last: Any = None  # whether each is the last written of its stamp; None if no stamp has two
+    merged: int = 0  # readings that differed from the one that their stamp now has
 
     def lasting(self) -> "Tidy":
         return (
@@ -33,7 +34,7 @@ class Tidy(NamedTuple):
         """One for each stamp. Carried columns keep their last, which may be a word."""
         if self.is_last is None:
             return self
-        (times, values, _), firsts = self.lasting(), np.flatnonzero(np.diff(self.times, prepend=self.times[0] - 1))
+        (times, values, *_), firsts = self.lasting(), np.flatnonzero(np.diff(self.times, prepend=self.times[0] - 1))
         values[0] = np.add.reduceat(self.values[0], firsts) / np.diff(firsts, append=len(self.times))
         return Tidy(times, values)
 
@@ -104,4 +105,6 @@ def tidy(times: Times, values: Floats, wall_clock: bool, choice: str | None, adv
     rows = Tidy(times[keep], np.compress(keep, values, axis=1), is_last[keep])
     if choice is None:
         _refuse_unlike(rows, conflicts, advice)
-    return rows if choice is None else rows.averaged() if choice == "mean" else rows.lasting()
+        return rows
+    single = rows.averaged() if choice == "mean" else rows.lasting()
+    return single._replace(merged=len(rows.times) - len(single.times))

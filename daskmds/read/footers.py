@@ -1,6 +1,7 @@
 """Rows of a file that are no readings: those without a time, and totals."""
 
 import re
+from collections import Counter
 from itertools import pairwise, product
 from typing import Any
 
@@ -29,7 +30,8 @@ def _ends(table: Table, rows: FileRows) -> Any:
 
 
 def _is_worded(row: Timeless) -> bool:
-    return any(look(cell) in ("text", "switch") and not re.match(r"\W*\d", cell) for cell in row.time)
+    """Whether a word stands for its time, as against a time that cannot be read."""
+    return any(look(cell) in ("text", "switch") and not re.search(r"^\W*\d|\d:\d\d", cell) for cell in row.time)
 
 
 def _fault(row: Timeless, asked: Facts, has_times: bool) -> CellError:
@@ -49,16 +51,18 @@ def without_timeless(table: Table, rows: FileRows, asked: Facts) -> FileRows:
     """Below a sheet's last time there may be notes, and a few totals. Above it, a row with content needs a time."""
     if rows.times is None or rows.times.min() > NO_TIME:
         return rows
-    ends, timed, before = _ends(table, rows), np.flatnonzero(rows.times != NO_TIME), 0
+    ends, timed, before, totals = _ends(table, rows), np.flatnonzero(rows.times != NO_TIME), 0, Counter[int]()
     for piece in rows.pieces:
         for row in piece.timeless:
             end, place = ends[ends > before + row.row][0], np.searchsorted(timed, before + row.row)
             is_below = place > 0 and (place == len(timed) or timed[place] >= end)
-            if is_below:
-                is_bare_total = not any(row.time) and before + row.row - timed[place - 1] <= _TOTALS
-                may_go = is_bare_total or _is_worded(row) or look(row.reading) != "number"
+            if look(row.reading) != "number":
+                may_go = is_below
+            elif asked.get("total_row") and _is_worded(row):
+                may_go = place > 0
             else:
-                may_go = bool(asked.get("total_row") and place and _is_worded(row) and look(row.reading) == "number")
+                totals[end] += 1
+                may_go = is_below and totals[end] <= _TOTALS and (_is_worded(row) or not any(row.time))
             if not may_go:
                 raise _fault(row, asked, bool(len(timed)))
         before += piece.rows

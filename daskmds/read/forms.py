@@ -16,7 +16,7 @@ from daskmds.read.time_formats import Clock
 
 _RECORD = re.compile(r"(record|transaction|order|basket|receipt|invoice|session)[\W_]?(id|no|number)?")
 _ITEM = re.compile(r"(item|product|article|sku)[\W_]?(id|name)?")
-_TILL = re.compile(r"(till|register|terminal|pos|checkout|store|shop|branch|outlet|site)[\W_]?(id|no|number|name)?")
+_TILL = re.compile(r"(till|register|terminal|checkout|store|shop|branch|outlet|site)[\W_]?(id|no|number|name)?")
 FILE = -1  # in place of a column: the file's name
 
 

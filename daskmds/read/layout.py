@@ -160,9 +160,9 @@ class _Shape:
         return any(units) and not is_dated and (bool(self.times) or all(units))
 
     def is_answers(self, row: list[str]) -> bool:
-        """Whether most of a row is yes or no, as no header is."""
-        looks = [look(row[k]) for k, kind in self.values.items() if kind == "switch" and k < len(row)]
-        return 2 * looks.count("switch") > len(looks)
+        """Whether most of a row without a clock is yes or no, as no header is."""
+        answers = sum(kind == look(row[k]) == "switch" for k, kind in self.values.items() if k < len(row))
+        return not self.times and 2 * answers > len(self.values)
 
     def merit(self, row: list[str]) -> tuple[int, int, bool, bool]:
         """As a header: without a clock it is least like data; it names most columns, and the clock; it is no units."""

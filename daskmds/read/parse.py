@@ -14,7 +14,7 @@ from daskmds.read.contents import Facts
 from daskmds.read.dates import NO_TIME
 from daskmds.read.numbers import Numbers, as_text, distinct, to_numbers
 from daskmds.read.schema import Schema, Where, located
-from daskmds.read.stamps import Stamps, Times, to_stamps
+from daskmds.read.stamps import Stamps, Times, has_offsets, to_stamps
 from daskmds.read.tables import Cells, Table
 
 _SHOWN = 20  # labels, in a message
@@ -45,6 +45,7 @@ class Parsed(NamedTuple):
     offered: dict[int, list[str]]  # some values of the columns of `where`, chosen or not
     words: words.Words  # of the carried columns
     unended: bool
+    has_offsets: bool = False
 
 
 def _choices(batch: Mapping[int, pa.Array], where: Where) -> Any:
@@ -117,7 +118,8 @@ def _parsed(table: Table, batch: Cells, schema: Schema, asked: Facts) -> Parsed:
         numbers.append(codes)
         spelt |= own
     labels = {k: _labels(batch[k]) for k in schema.worded}
-    return Parsed(rows, numbers, stamps, timeless, choices, labels, offered, spelt, batch.unended)
+    is_local = bool(schema.clock and stamps and stamps.absolute and has_offsets(schema.clock, batch))
+    return Parsed(rows, numbers, stamps, timeless, choices, labels, offered, spelt, batch.unended, is_local)
 
 
 def parse_part(table: Table, part: range | None, schema: Schema, asked: Facts) -> list[Parsed]:
@@ -127,4 +129,4 @@ def parse_part(table: Table, part: range | None, schema: Schema, asked: Facts) -
 
 
 def parse_sample(table: Table, schema: Schema, asked: Facts) -> Parsed:
-    return _parsed(table, Cells({k: table.sample(k) for k in schema.columns()}), schema, asked)
+    return _parsed(table, table.samples(schema.columns()), schema, asked)

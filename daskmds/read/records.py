@@ -19,7 +19,7 @@ from daskmds.read.record_reader import Reader
 from daskmds.read.schema import clock_in, known_clock, located, noted
 from daskmds.read.sources import Source
 from daskmds.read.stamps import to_stamps
-from daskmds.read.tables import Cells, Table
+from daskmds.read.tables import Table
 
 _NO_USES = forms.Uses(None, {}, None, [], None, [], [])
 _OF_TEXT = ("form", "overlap", "encoding", "separator", "quote", "header")
@@ -31,7 +31,7 @@ def _date_order(tables: list[tuple[Table, forms.Uses]], broken: Broken) -> str |
     for whole, (table, uses) in ((whole, pair) for whole in (False, True) for pair in tables):
         assert uses.clock
         with broken.blaming(table.file.name), located(table):
-            for cells in table.read(None, uses.clock.columns) if whole else [_sample(table, uses.clock.columns)]:
+            for cells in table.read(None, uses.clock.columns) if whole else [table.samples(uses.clock.columns)]:
                 dates.fitting(own := to_stamps(uses.clock, cells).open_dates())
                 seen |= own
         if not seen or (len(dates.possible_orders(seen)) < 2 and dates.date_order(seen)):
@@ -39,15 +39,11 @@ def _date_order(tables: list[tuple[Table, forms.Uses]], broken: Broken) -> str |
     return dates.date_order(seen)
 
 
-def _sample(table: Table, columns: list[int]) -> Cells:
-    return Cells({k: table.sample(k) for k in columns})
-
-
 def _zone(table: Table, uses: forms.Uses, asked: Facts) -> str:
     if not uses.clock:
         return zones.NO_ZONE
     with located(table):
-        stamps = to_stamps(uses.clock, _sample(table, uses.clock.columns))
+        stamps = to_stamps(uses.clock, table.samples(uses.clock.columns))
     return asked.get("timezone") or stamps.zone or ("UTC" if stamps.absolute else zones.NO_ZONE)
 
 
@@ -57,7 +53,7 @@ def _place_in_autumn(reader: Reader, used: list[tuple[Table, forms.Uses]], ends:
     for k, (table, uses) in enumerate(used):
         with suppress(InputError):  # it is refused when it is read
             firsts[k] = (
-                to_stamps(uses.clock, _sample(table, uses.clock.columns)).at(reader.date_order)[0] if uses.clock else 0
+                to_stamps(uses.clock, table.samples(uses.clock.columns)).at(reader.date_order)[0] if uses.clock else 0
             )
     for k in np.flatnonzero(zones.is_repeated(firsts, reader.source.zone)).tolist():
         (table, uses), end = used[k], ends.get(used[k][0].file.name)

@@ -1,6 +1,5 @@
 """The schema of a file of readings: what its columns are for, and how its times and numbers are written."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -64,12 +63,9 @@ def where_in(table: Table, asked: Facts) -> Where:
 def clock_in(table: Table, roles: dict[str, int], asked: Facts, like: Clock | None) -> Clock | None:
     if not roles:
         return None
-    samples = {k: table.sample(k) for k in roles.values()}
-    name = table.names[next(iter(samples))]
+    samples = table.samples(roles.values())
     with located(table):
-        clock = clock_of(roles, samples, name, asked.get("time_format"), like)
-    is_said_utc = "timezone" in asked and re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[-+])", name)
-    return clock._replace(is_utc=True) if is_said_utc else clock
+        return clock_of(roles, samples, table.names[next(iter(samples))], asked.get("time_format"), like)
 
 
 def noted(table: Table, clock: Clock | None) -> Facts:

@@ -34,6 +34,7 @@ _CLOCK = (
     r"(?:(?P<half>[ap])\.? ?m\.?)?"
     r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[-+])(?P<oh>\d\d?):?(?P<om>\d\d)?)?\s*(?P<abbreviation>[a-z]{3,4})?$"
 )
+_OFFSET = re.compile(r":\d\d[\d.]* ?([-+](?!00:?00)\d\d(:?\d\d)?|(?!UTC|GMT)[A-Z]{2,3}[TZ])$")
 # Abbreviations that mean one offset only, in hours.
 _ABBREVIATIONS = dict(utc=0, wet=0, west=1, bst=1, cet=1, cest=2, mez=1, mesz=2, eet=2, eest=3)
 _ABBREVIATIONS |= dict(est=-5, edt=-4, pst=-8, pdt=-7)
@@ -64,11 +65,6 @@ def _added(times: Times, more: Times) -> Times:
 
 
 def to_stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
-    stamps = _stamps(clock, columns)
-    return stamps._replace(absolute=True) if clock.is_utc else stamps
-
-
-def _stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
     cells = {role: columns[k] for role, k in clock.roles.items()}
     if clock.is_span:
         cells = {role: pc.replace_substring_regex(as_text(own), SPAN, r"\1") for role, own in cells.items()}
@@ -106,6 +102,14 @@ def _stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
     return stamps
 
 
+def has_offsets(clock: Clock, columns: Mapping[int, pa.Array]) -> bool:
+    """From UTC, other than 0: they tell the instant, but not the local calendar."""
+    cells = columns[clock.columns[-1]]
+    if clock.is_span or not pa.types.is_string(cells.type):
+        return False
+    return any(_OFFSET.search(cells[k].as_py() or "") for k in range(len(cells) - 1, -1, -1 - len(cells) // 16))
+
+
 def _typed(cells: pa.Array) -> Stamps:
     zone = getattr(cells.type, "tz", None)
     try:
@@ -139,9 +143,9 @@ def _counted(cells: pa.Array, clock: Clock) -> Stamps:
         raise out_of_range(cells[np.argmax(far)])
     times = numbers.astype(np.int64) * unit
     if numbers.dtype.kind == "f":  # a float's last digits are noise, and a spreadsheet rounds to seconds
-        grain = SECOND if unit == DAY else 1000 if clock.is_utc and unit > 1000 else 1
+        grain = SECOND if unit == DAY else 1000 if clock.is_unix and unit > 1000 else 1
         times += np.round((numbers - np.trunc(numbers)) * (unit / grain)).astype(np.int64) * grain
-    return Stamps(np.where(known, times, NO_TIME), clock.is_utc)
+    return Stamps(np.where(known, times, NO_TIME), clock.is_unix)
 
 
 def _written(cells: pa.Array) -> Stamps:

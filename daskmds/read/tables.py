@@ -1,6 +1,6 @@
 """Every file format as one kind of table, read in parts."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,6 +69,9 @@ class Table:
             return pa.array([row[column] for row in self.layout.sample], pa.string())
         assert self.rows is not None
         return _simple(self.rows.column(column).slice(0, SAMPLE_ROWS))
+
+    def samples(self, columns: Iterable[int]) -> Cells:
+        return Cells({k: self.sample(k) for k in columns})
 
     def look(self, column: int) -> str:
         """As `cells.look`, for a whole column of any type."""

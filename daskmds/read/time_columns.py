@@ -74,11 +74,12 @@ def _likeliest(table: Table, found: list[int]) -> list[int]:
 
 def _is_date_of(table: Table, date: int, stamp: int) -> bool:
     """Whether a column only repeats the date of another's stamps."""
-    samples, times = {k: table.sample(k) for k in (date, stamp)}, []
+    samples, times = table.samples([date, stamp]), []
     for k in samples:
         stamps = to_stamps(Clock({"date": k}), samples)
         times.append([stamps.at(order) for order in fitting(stamps.open_dates())])
-    return any(np.mean((0 <= own - days) & (own - days < DAY)) >= 0.5 for days, own in product(*times))
+    slack = 14 * HOUR if stamps.absolute else 0  # the date may be local
+    return any(np.mean((-slack <= own - days) & (own - days < DAY + slack)) >= 0.5 for days, own in product(*times))
 
 
 def _dated(table: Table, looks: list[str], has_clock: bool) -> list[int]:
@@ -108,7 +109,8 @@ def _may_be_times(table: Table, column: int) -> bool:
     """Of a column of text, by its name or by its cells."""
     cells = set(map(str, table.sample(column).to_pylist()))
     dated = sum(bool(_YEAR_OR_MONTH.search(cell)) for cell in cells)
-    return is_time_name(table.names[column]) or (len(cells) > 3 and dated > 0.9 * len(cells))
+    besides_year = {re.sub(r"\d{4}", "", cell, count=1) for cell in cells}
+    return is_time_name(table.names[column]) or (len(besides_year) > 3 and dated > 0.9 * len(cells))
 
 
 def _found_roles(
@@ -128,6 +130,9 @@ def _found_roles(
         for k in numeric
         if is_month_name(table.names[k]) and re.fullmatch(r"(19|20)\d{4}|\d\d\.\d{4}", str(table.sample(k)[0]))
     ]
+    if len(dated) == 1 and looks[dated[0]] == "date" and not clocks:  # a Unix time is finer than a date that repeats
+        is_repeated = 2 * len(table.sample(dated[0]).unique()) <= len(table.sample(0))
+        dated = [] if is_repeated and any(is_unix_time(table, k) for k in named) else dated
     found = dated or named or months or [k for k in numeric[:50] if is_unix_time(table, k)]
     if not found and time_format and "%" in time_format:
         found = [k for k in _fitting(table, time_format) if looks[k]]

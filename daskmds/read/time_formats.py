@@ -16,7 +16,6 @@ WRITTEN, SPREADSHEET = "written", "spreadsheet"  # dates in any order or of a ti
 UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "min": 60 * SECOND, "h": HOUR}
 LEAST_UNIX = 10**8 * SECOND  # lesser counts are times since a start
 SPAN = "(\\d:\\d\\d(?::\\d\\d)?) ?(?:-|\u2013|to) ?(.*\\d:\\d\\d.*)$"  # such as 10:00 - 10:30
-_OFFSET = r":\d\d[\d.]* ?([-+](?!00:?00)\d\d(:?\d\d)?|(?!UTC|GMT)[A-Z]{2,3}T)$"
 _UNIT_WORDS = {
     "s": "(?i)s|secs?|seconds",
     "ms": "(?i)ms|msecs?|milli.*",
@@ -38,15 +37,19 @@ class Clock(NamedTuple):
     # with a "part" of it or its "minute" and "second"
     roles: dict[str, int]
     format: str = WRITTEN  # of the date: also SPREADSHEET, one of UNITS, or a strptime format
-    is_utc: bool = False  # whether a count is from 1970, or stamps without an offset are said to be UTC
+    is_unix: bool = False  # whether a count is from 1970
     first: int = 0  # the number of a day's first hour or period
     period: int = HOUR
-    has_offsets: bool = False  # from UTC, other than 0: they tell the instant, but not the local calendar
     is_span: bool = False  # whether cells give an end too, which is passed over
 
     @property
     def columns(self) -> list[int]:
         return list(self.roles.values())
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether a day's intervals are numbered, in place of a clock time."""
+        return bool(self.roles.keys() & {"hour", "period"}) and not self.roles.keys() & {"minute", "clock"}
 
 
 def _unit_in(name: str) -> str | None:
@@ -56,7 +59,7 @@ def _unit_in(name: str) -> str | None:
 
 
 def _is_spelt(numbers: Floats, spelling: str) -> bool:
-    digits = numbers.astype(np.int64).astype(str)
+    digits = numbers.clip(0, 1e18).astype(np.int64).astype(str)
     if spelling.startswith("%Y") and not "1970" <= digits[len(digits) // 2][:4] < "2100":
         return False
     return bool(pd.to_datetime(digits, format=spelling, errors="coerce").notna().mean() > 0.9)
@@ -122,13 +125,11 @@ def clock_of(
 ) -> Clock:
     """`given` is the option time_format, and `like` the clock of an earlier file."""
     clock, cells = Clock(roles), samples[next(iter(roles.values()))]
-    if list(roles)[-1] in ("hour", "period", "part"):
+    if clock.is_numbered:
         clock = _numbering(clock, samples, like)
     texts = {k: own[:20].to_pylist() for k, own in samples.items() if pa.types.is_string(own.type)}
     ends = {span[2] for own in texts.values() for cell in own if cell and (span := re.search(SPAN, cell))}
     clock = clock._replace(is_span=len(ends) > 2 or bool(like and like.is_span))  # UTC offsets change less often
-    if not clock.is_span:
-        clock = clock._replace(has_offsets=any(re.search(_OFFSET, own[0] or "") for own in texts.values() if own))
     if pa.types.is_temporal(cells.type):
         return clock
     if given and given not in (*ORDERS, *UNITS):
@@ -146,4 +147,4 @@ def clock_of(
     if not len(numbers):
         raise CellError(cells[0], f"is no count, as time_format={given!r} asks")
     found = given if given in UNITS else _of_numbers(numbers, name, like.format if like else None)
-    return clock._replace(format=found, is_utc=bool(np.median(numbers) * UNITS.get(found, 0) >= LEAST_UNIX))
+    return clock._replace(format=found, is_unix=bool(np.median(numbers) * UNITS.get(found, 0) >= LEAST_UNIX))

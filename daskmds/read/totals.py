@@ -8,7 +8,7 @@ from daskmds.read.numbers import Floats
 
 def refuse_running_total(values: Floats, name: str, cumulative: bool | None) -> None:
     """Refuse a running total that is not said to be one, and the reverse."""
-    if cumulative and np.mean(values[1:] < values[:-1]) > 0.25:
+    if cumulative and np.count_nonzero(values[1:] < values[:-1]) > (len(values) - 1) / 4:
         raise InputError(f"{name!r} falls too often to be a running total. Leave cumulative out.")
     # Most series fall often, which their first readings show.
     if cumulative is not None or np.count_nonzero(values[1:100_000] < values[:-1][:99_999]) > 2_000:
