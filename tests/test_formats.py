@@ -187,3 +187,8 @@ def test_a_folder_may_hold_zips_beside_tables():
     zipped(days(2), "in/old.zip")
     zipped({"manual.pdf": "%PDF"}, "in/manual.zip")
     assert_read("in")
+
+
+def test_zips_and_workbooks_on_worker_processes(workers):
+    assert_read(zipped(days(3)))
+    assert_read(workbook(May=table()[:30], June=table()[30:]))

@@ -2,16 +2,19 @@
 
 import os
 import uuid
+import zipfile
 
 import fsspec
 import pytest
 import s3fs
 import xarray as xr
 from faults import Crash, Faulty
+from files import assert_read, table, text
 from test_resume import JOBS
 
 import daskmds as dm
 from daskmds import simulate
+from daskmds.history.manifest import Manifest
 from daskmds.store.objects import Objects
 from daskmds.store.writer import writing
 
@@ -40,6 +43,15 @@ def bucket(endpoint, monkeypatch):
     name = f"s3://tests-{uuid.uuid4().hex}"
     fsspec.filesystem("s3").call_s3("create_bucket", Bucket=name[5:])
     return name
+
+
+def test_zips_in_a_lake_on_s3(bucket):
+    for meter, rows in ("a", table()), ("b", table().assign(power=1)):
+        with fsspec.open(f"{bucket}/lake/meter={meter}/days.zip", "wb") as file, zipfile.ZipFile(file, "w") as archive:
+            for at in 0, 36:
+                archive.writestr(f"{at}.csv", text(rows[at : at + 36]))
+    dm.matrix_profile(assert_read(f"{bucket}/lake", where={"meter": "a"}), 8, f"{bucket}/s.zarr")
+    assert len(Manifest.load(Objects(f"{bucket}/s.zarr"), "series").held()) == 2
 
 
 def test_input_store_and_report_on_s3(bucket, cli):

@@ -11,6 +11,7 @@ from daskmds.history.overlaps import Mask
 from daskmds.read.columns import is_place
 from daskmds.read.files import keys_in
 from daskmds.read.labels import Kind, splits
+from daskmds.read.readings import stamps_of
 
 
 def _concurrent(entries: list[Entry], arrivals: set[str]) -> list[Entry]:
@@ -42,7 +43,7 @@ def refuse(history: History, arrivals: set[str]) -> None:
                 f"The files mix several series: their key {key!r} is {listing(words)}. "
                 f"Choose one with where, as in where={{{key!r}: {str(words[0])!r}}}."
             )
-    if history.manifest.options.keys() & {"overlap", "duplicates"} or len(np.unique(times)) < 0.9 * len(times):
+    if history.manifest.options.keys() & {"overlap", "duplicates"} or len(stamps_of(times)) < 0.9 * len(times):
         return  # readings on shared stamps have a rule of their own
     if splits(times, values, np.arange(len(entries)).repeat(counts), Kind.FILES):
         mend = ", and drop a stored one with `daskmds forget`" if history.rows_before else ""

@@ -18,7 +18,7 @@ from daskmds.read.files import File
 from daskmds.read.formats import open_tables
 from daskmds.read.grid import to_grid
 from daskmds.read.labels import cannot_be_added
-from daskmds.read.readings import Readings, added, blank_out, joined
+from daskmds.read.readings import Readings, added, blank_out, joined, stamps_of
 from daskmds.read.totals import refuse_running_total
 from daskmds.read.units import factor
 from daskmds.read.zones import NO_ZONE
@@ -68,7 +68,7 @@ def _added_choices(history: History, times: Any, values: Any, choices: Any) -> t
             "Read each by itself with the same every, and add those."
         )
     each = [_tidied(history, times[own], values[:, own]) for own in (choices == one for one in np.unique(choices))]
-    stamps = np.unique(np.concatenate([rows.times for rows in each]))
+    stamps = stamps_of(np.concatenate([rows.times for rows in each]))
     terms, columns = np.full((len(each), len(stamps)), np.nan), np.empty((len(values), len(stamps)))
     for term, rows in zip(terms, map(Tidy.averaged, each), strict=True):
         places = np.searchsorted(stamps, rows.times)

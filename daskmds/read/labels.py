@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmds.read.numbers import Floats
+from daskmds.read.readings import stamps_of
 from daskmds.read.stamps import Times
 
 _LEAST_TURNS = 10
@@ -95,5 +96,6 @@ def splits(times: Times, values: Floats, labels: Any, kind: Kind = Kind.WORDS) -
 
 def cannot_be_added(times: Times, values: Floats, labels: Any) -> bool:
     """Whether labels split the rows into series that mostly lie on different stamps."""
-    stamps = sum(len(np.unique(times[labels == one])) for one in np.unique(labels))
-    return len(np.unique(times)) > 0.75 * stamps and splits(times, values, labels)
+    order = np.lexsort((times, labels))
+    stamps = 1 + np.count_nonzero((np.diff(times[order]) != 0) | (np.diff(labels[order]) != 0))
+    return len(stamps_of(times)) > 0.75 * stamps and splits(times, values, labels)

@@ -64,6 +64,12 @@ def joined(parts: list[Any]) -> Any:
     return whole
 
 
+def stamps_of(times: Times) -> Times:
+    """As `np.unique`, which hashes, and takes twenty times as long over times that are nearly in order."""
+    times = np.sort(times, kind="stable")
+    return times[np.diff(times, prepend=times[:1] - 1) != 0]
+
+
 def blank_out(values: Floats, codes: list[float], terms: int) -> None:
     """Turn the codes for no reading into NaN. In a carried column, 0 is always a reading."""
     for code in codes:
