@@ -29,7 +29,10 @@ def of_reading(facts: dict[str, Any], samples: int) -> list[str]:
         grid += f", each as its {facts['how']}" * (facts["rows_read"] != samples or facts["how"] != "mean")
     rows = {
         "rows_repeated": "repeated and counted once",
-        "rows_averaged": "merged with another reading of their stamp",
+        "rows_averaged": "superseded on their stamp"
+        if facts.get("how") == "mean over time"
+        else "averaged on one stamp",
+        "rows_duplicated": "settled by duplicates",
         "rows_added": "added to another of their stamp",
         "rows_passed_over": "passed over, as totals or for want of a time",
     }

@@ -160,4 +160,5 @@ def read_series(
 
 
 def _opens_by_name(file: File) -> bool:
-    return storage.is_local(file.name) or storage.filesystem(file.name) == (file.fs, file.path)
+    name = file.name.removesuffix(f"/{file.member.name}") if file.member else file.name
+    return storage.is_local(name) or storage.filesystem(name) == (file.fs, file.path)

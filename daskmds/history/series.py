@@ -99,8 +99,8 @@ def _rows(history: History) -> tuple[Tidy, Facts]:
     else:
         rows, distinct = _added_choices(history, times, values, choices)
     shared = 0 if rows.is_last is None else int(np.count_nonzero(~rows.is_last))
-    counts = {"rows_read": read, "rows_repeated": read - distinct - rows.merged, "rows_averaged": shared + rows.merged}
-    extra = {"rows_added": distinct - rows.values.shape[1]}
+    counts = {"rows_read": read, "rows_repeated": read - distinct - rows.merged, "rows_averaged": shared}
+    extra = {"rows_added": distinct - rows.values.shape[1], "rows_duplicated": rows.merged}
     extra["rows_passed_over"] = sum(entry.about.get("rows passed over", 0) for entry in entries)
     return rows, counts | {name: count for name, count in extra.items() if count}
 

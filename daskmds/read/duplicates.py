@@ -21,7 +21,7 @@ class Tidy(NamedTuple):
     times: Any  # None without a clock
     values: Floats
     is_last: Any = None  # whether each is the last written of its stamp; None if no stamp has two
-    merged: int = 0  # readings that differed from the one that their stamp now has
+    merged: int = 0  # readings that the option duplicates has left out or averaged
 
     def lasting(self) -> "Tidy":
         return (

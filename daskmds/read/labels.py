@@ -97,5 +97,5 @@ def splits(times: Times, values: Floats, labels: Any, kind: Kind = Kind.WORDS) -
 def cannot_be_added(times: Times, values: Floats, labels: Any) -> bool:
     """Whether labels split the rows into series that mostly lie on different stamps."""
     order = np.lexsort((times, labels))
-    stamps = 1 + np.count_nonzero((np.diff(times[order]) != 0) | (np.diff(labels[order]) != 0))
+    stamps = 1 + int(np.count_nonzero((np.diff(times[order]) != 0) | (np.diff(labels[order]) != 0)))
     return len(stamps_of(times)) > 0.75 * stamps and splits(times, values, labels)
