@@ -227,6 +227,7 @@ def test_a_stated_unit_is_converted_or_refused():
     write(table().assign(power=wave(72) / np.where(kilo, 1000, 1), unit=np.where(kilo, "kW", "W")))
     refusal("a.csv", "mixes the units 'W', 'kW'")
     assert assert_read("a.csv", units="W").attrs["units"] == "W"
+    assert "units" not in assert_read(write(table().assign(unit="kWh", cost=wave(72))), column="cost").attrs
     write(table().assign(**{"a (W)": wave(72) - 2, "b (kW)": 0.002}))
     assert_read("a.csv", column=["a (W)", "b (kW)"], units="W")
 

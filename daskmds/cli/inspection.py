@@ -69,11 +69,8 @@ def _columns(report: _Report, table: Table, uses: dict[int, str]) -> None:
         {"name": name, "holds": table.look(k), "first": str(table.sample(k)[0].as_py()), "use": uses.get(k)}
         for k, name in enumerate(table.names[:_COLUMNS])
     ]
-    report.add(
-        "Columns",
-        f"{len(table.names):,}" + f", of which the first {_COLUMNS}" * (len(found) < len(table.names)),
-        columns=found,
-    )
+    shown = f", of which the first {_COLUMNS}" if len(found) < len(table.names) else ""
+    report.add("Columns", f"{len(table.names):,}{shown}", columns=found)
     width = max(len(repr(own["name"])) for own in found)
     for k, own in enumerate(found):
         first = repr(str(own["first"])[:30])
@@ -85,9 +82,8 @@ def _columns(report: _Report, table: Table, uses: dict[int, str]) -> None:
 def _clock(report: _Report, table: Table, clock: Clock | None, order: str | None, zone: str) -> None:
     if clock is None:
         return report.add("Time", "none, so rows go by their order", time=[])
-    spelt = {WRITTEN: f"dates, {order}" if order else "dates", SPREADSHEET: "a spreadsheet's days"}.get(
-        clock.format, clock.format
-    )
+    spellings = {WRITTEN: f"dates, {order}" if order else "dates", SPREADSHEET: "a spreadsheet's days"}
+    spelt = spellings.get(clock.format, clock.format)
     if clock.format in UNITS:
         spelt = f"Unix time in {clock.format}" if clock.is_unix else f"{clock.format} since a start"
     if clock.is_numbered:
@@ -114,11 +110,8 @@ def _window(series: xr.DataArray) -> list[str]:
     stretches = np.diff(np.flatnonzero(np.diff(known, prepend=False, append=False)))[::2]
     m = max(LEAST_WINDOW, min(round(found[0]) if found else 60, series.size // 4, int(stretches.max(initial=0)) // 2))
     is_voided = (stretches - m + 1).clip(0).sum() < (known.sum() - m + 1) / 2
-    return [
-        "--window",
-        durations.spell(m * step) if step and step % 10**6 == 0 else str(m),
-        *["--allow-gaps"] * bool(is_voided),
-    ]
+    window = durations.spell(m * step) if step and step % 10**6 == 0 else str(m)
+    return ["--window", window, "--allow-gaps"] if is_voided else ["--window", window]
 
 
 def _is_no_reading(table: Table, column: int) -> bool:
@@ -222,11 +215,8 @@ def _words(given: Facts) -> list[str]:
         elif isinstance(value, dict):
             words += [word for key, values in value.items() for one in values for word in (f"--{flag}", f"{key}={one}")]
         else:
-            words += [
-                word
-                for one in (value if isinstance(value, list | tuple) else [value])
-                for word in (f"--{flag}", str(one))
-            ]
+            values = value if isinstance(value, list | tuple) else [value]
+            words += [word for one in values for word in (f"--{flag}", str(one))]
     return words
 
 

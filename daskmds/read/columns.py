@@ -96,7 +96,10 @@ def label_columns(table: Table, taken: Sequence[int], carried: Sequence[int]) ->
 
 def unit_column(table: Table, values: Sequence[int], taken: Sequence[int]) -> int | None:
     """One beside the readings that gives each row's unit."""
-    for k in (k for k in (values[-1] + 1, values[0] - 1) if 0 <= k < table.width and k not in taken):
+    is_first = values[0] < 2 or table.look(values[0] - 2) != "number"  # or the unit before it is another's
+    for k in (
+        k for k in (values[-1] + 1, values[0] - 1 if is_first else -1) if 0 <= k < table.width and k not in taken
+    ):
         cells = set(filter(None, table.sample(k).to_pylist())) if table.look(k) == "text" else ()
         if cells and all(map(is_unit, cells)) and (_UNIT.search(table.names[k]) or min(map(len, cells)) > 1):
             return k

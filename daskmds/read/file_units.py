@@ -39,9 +39,8 @@ def _by_row(table: Table, schema: Schema, rows: FileRows, column: int) -> tuple[
     if schema.unit is None:
         return [stated], 0
     words = words_in(rows.pieces, schema.unit, table.names[schema.unit], exact=True)
-    return [word or stated for word in words] or [stated], rows.places(schema.unit, words, exact=True) if words[
-        1:
-    ] else 0
+    places = rows.places(schema.unit, words, exact=True) if len(words) > 1 else 0
+    return [word or stated for word in words or [""]], places
 
 
 def converted(table: Table, schema: Schema, rows: FileRows, given: str | None) -> tuple[FileRows, list[str | None]]:

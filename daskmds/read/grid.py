@@ -42,12 +42,8 @@ def _refuse_off_calendar(grid: Grid, about: Facts, options: Facts) -> None:
             f"Steps of {durations.spell(grid.step)} need the local calendar, which the stamps' offsets do not tell. "
             "Give its timezone by name, or 'UTC'."
         )
-    if (
-        grid.step > durations.DAY
-        and grid.step % durations.HOUR
-        and grid.step % durations.MONTH
-        and "every" not in options
-    ):
+    is_odd = grid.step % durations.HOUR and grid.step % durations.MONTH
+    if grid.step > durations.DAY and is_odd and "every" not in options:
         raise InputError(
             f"The readings are about {durations.about(grid.step / 1e9)} apart, on no regular dates. "
             f"Read them with every='{rates.spelt(grid.step)}'."
@@ -64,9 +60,8 @@ def _on_clock(
     is_even = _is_even(rows.times)
     found = [] if is_even else rates.changing_rates(rows.lasting().times)
     if found and not options.get("cumulative"):
-        is_amount = is_energy(about["names"][0], about["units"][0]) or rates.are_amounts(
-            rows.times, rows.values[0], found
-        )
+        is_named = is_energy(about["names"][0], about["units"][0])
+        is_amount = is_named or rates.are_amounts(rows.times, rows.values[0], found)
         _refuse_unsettled(found, is_amount, options, has_store)
     sample = slice(1000 if is_even else None)
     grid = choose_grid(rows.times[sample], rows.values[0, sample], about["zone"], every, max_gap, found)
@@ -81,6 +76,13 @@ def _on_clock(
     return axis, columns, attrs | {"first_time": durations.stamp(axis[0]), "last_time": durations.stamp(axis[-1])}
 
 
+def _rises(rows: Tidy, axis: np.ndarray, totals: Floats, is_spread: bool) -> Floats:
+    rises = rises_of(totals, rows.values[0], is_spread)
+    if rows.times is not None and 2 * len(axis) <= len(rows.times):  # a step's last total hides a reset within it
+        rises[np.searchsorted(axis.view(np.int64), rows.times[resets_of(rows.values[0])], "right") - 1] = np.nan
+    return rises
+
+
 def to_grid(rows: Tidy, about: Facts, options: Facts, has_store: bool = False) -> xr.DataArray:
     """The series, with carried columns as coordinates. `about` has their names, units and words, and the zone."""
     (name, *carried), (unit, *units), worded = about["names"], about["units"], _worded(rows, bool(about["words"]))
@@ -91,13 +93,8 @@ def to_grid(rows: Tidy, about: Facts, options: Facts, has_store: bool = False) -
         times, columns, described = _on_clock(rows, about, options, worded, has_store)
         dim, axis, attrs = "time", times.view("M8[ns]"), attrs | described
     values = (
-        rises_of(columns[0], rows.values[0], bool(attrs.get("samples_held")))
-        if options.get("cumulative")
-        else columns[0]
+        _rises(rows, axis, columns[0], bool(attrs.get("samples_held"))) if options.get("cumulative") else columns[0]
     )
-    if options.get("cumulative") and rows.times is not None and 2 * len(values) <= len(rows.times):
-        resets = rows.times[resets_of(rows.values[0])]  # within a step, its last total does not show them
-        values[np.searchsorted(times, resets, "right") - 1] = np.nan
     attrs["samples_missing"] = int(np.count_nonzero(np.isnan(values)))
     coords = {
         variable_name(label): variable(
@@ -160,7 +157,7 @@ def _placed(rows: Tidy, grid: Grid, how: str, worded: list[int], found: list[rat
     for k in reversed(range(len(placed))):
         column = rows.times, np.ascontiguousarray(rows.values[k]), edges, grid, placed[k]
         if how == "sum" and not k:
-            held = steps.sums(*column, has_beat)
+            held = steps.sums(*column, found if has_beat else None)
         elif how == "mean over time":
             held = steps.means_over_time(*column, grid.holds_over_nan or k > 0)
         else:

@@ -5,9 +5,10 @@ import numpy as np
 from daskmds.jit import inner
 from daskmds.read.clock import Grid
 from daskmds.read.numbers import Floats
+from daskmds.read.rates import Rate
 from daskmds.read.stamps import Times
 
-_AROUND = 13  # steps, whose median is the clock's step at some time
+_Spans = tuple[Times, Times]  # first and last times
 
 
 @inner
@@ -81,37 +82,38 @@ def means_over_time(times: Times, values: Floats, edges: Times, grid: Grid, out:
     return _weigh(times, values, edges, grid.max_gap, grid.usual, out)
 
 
-def sums(times: Times, values: Floats, edges: Times, grid: Grid, out: Floats, has_beat: bool) -> int:
-    """A step that lacks a reading of the clock's beat is missing, unless the last is held for it. Return those held.
+def _on_beat(times: Times, values: Floats, edges: Times, grid: Grid, rates: list[Rate]) -> tuple[Times, Floats, _Spans]:
+    """The readings with those that are held for lost ones, and the stamps that are still lacking."""
+    starts, steps = np.array(rates or [Rate(0, grid.usual)]).T
+    beat, apart = steps[(np.searchsorted(starts, times, "right") - 1).clip(0)], np.diff(times)
+    slower = np.maximum(beat[:-1], beat[1:])
+    lost = np.where(apart > 1.5 * beat[:-1], np.round(apart / slower) - 1, 0).astype(int)
+    held = np.where(apart <= grid.max_gap, lost, 0) if grid.holds_over_nan else np.zeros_like(lost)
+    gaps = np.flatnonzero(lost > held)
+    firsts = times[gaps] + beat[gaps]
+    lasts = np.maximum(firsts, times[gaps + 1] - slower[gaps])
+    lacking = np.r_[edges[0], firsts, times[-1] + beat[-1]], np.r_[times[0] - beat[0], lasts, edges[-1]]
+    if not held.any():
+        return times, values, lacking
+    rows = np.arange(len(times)).repeat(np.append(held, 0) + 1)
+    return times[rows] + (np.arange(len(rows)) - np.searchsorted(rows, rows)) * beat[rows], values[rows], lacking
 
-    Without a beat, readings are events: a step without any has 0, unless it lies in a gap past `max_gap`.
+
+def sums(times: Times, values: Floats, edges: Times, grid: Grid, out: Floats, rates: list[Rate] | None) -> int:
+    """A step that lacks a reading is missing, unless the last is held for it. Return the readings held.
+
+    `rates` is None on an irregular clock, whose readings are events: a step without any has 0, except in a gap.
     """
-    from scipy.ndimage import median_filter
-
-    steps, n = np.diff(times), len(out)
-    beat = np.append(median_filter(steps, _AROUND, mode="mirror") if len(steps) else [], 0).astype(np.int64)
-    beat[-1] = beat[-2] if len(steps) else grid.usual
-    known = ~np.isnan(values)
-    blank, times, values, beat = times[~known], times[known], values[known], beat[known]
-    if not len(times):
+    is_known, n = ~np.isnan(values), len(out)
+    blank, times, values = times[~is_known], times[is_known], values[is_known]
+    if not (given := len(times)):
         return 0
-    steps, held = np.diff(times), 0
-    if has_beat:
-        lost = np.where(steps > 1.5 * beat[:-1], np.round(steps / np.maximum(beat[:-1], beat[1:])) - 1, 0).astype(int)
-        filled = np.append(lost * (steps <= grid.max_gap * grid.holds_over_nan), 0)
-        gaps = np.flatnonzero(lost > filled[:-1])
-        # From the first to the last stamp that is lacking, in each gap and beyond both ends.
-        firsts = np.r_[edges[0], times[gaps] + beat[gaps], times[-1] + beat[-1]]
-        lasts = np.r_[times[0] - beat[0], times[gaps + 1] - np.maximum(beat[gaps], beat[gaps + 1]), edges[-1]]
-        lasts[1:-1] = np.maximum(lasts[1:-1], firsts[1:-1])
-        if held := int(filled.sum()):
-            rows = np.arange(len(times)).repeat(filled + 1)
-            turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
-            times, values = times[rows] + turns * beat[rows], values[rows]
-    else:
-        gaps = np.flatnonzero(steps > grid.max_gap)
+    if rates is None:
+        gaps = np.flatnonzero(np.diff(times) > grid.max_gap)
         firsts, lasts = np.r_[times[gaps], blank], np.r_[times[gaps + 1], blank]
+    else:
+        times, values, (firsts, lasts) = _on_beat(times, values, edges, grid, rates)
     out[:] = np.bincount(np.searchsorted(edges, times, "right") - 1, values, n)[:n]
     starts, ends = (np.searchsorted(edges, own[firsts <= lasts], "right") for own in (firsts, lasts))
     out[np.cumsum(np.bincount(starts - 1, minlength=n + 2) - np.bincount(ends, minlength=n + 2))[:n] > 0] = np.nan
-    return held
+    return len(times) - given

@@ -34,6 +34,7 @@ def is_energy(name: str, unit: str | None) -> bool:
 def factor(unit: str, to: str) -> float | None:
     """What turns one unit into another that differs only in its prefix."""
     ours, theirs = (re.fullmatch(rf"([mkKMG]?)((?i:{_SCALED}))", name) for name in (unit, to))
-    if ours and theirs and ours[2].lower() == theirs[2].lower():
+    is_caseless = any(re.match("m[wvaj]", name) for name in (unit, to))  # mwh may well be MWh
+    if ours and theirs and ours[2].lower() == theirs[2].lower() and not is_caseless:
         return _PREFIXES[ours[1]] / _PREFIXES[theirs[1]]
     return 1.0 if unit == to else None
