@@ -280,6 +280,11 @@ def test_series_on_different_stamps_are_not_added():
     refusal("a.csv", "cannot be added", where={"meter": ["a", "b"]})
 
 
+def test_rooms_in_a_file_of_a_few_rows():
+    cellar = table(4, start="2024-06-03 00:00:30").assign(room="cellar")
+    refusal(write(pd.concat([table(4).assign(room="kitchen"), cellar]).sort_values("time")), "'room' holds")
+
+
 def test_a_second_series_far_down_a_large_file():
     write(pd.concat([table(4000).assign(line="a"), table(4000, start="2024-06-03 00:10").assign(line="b")]))
     refusal("a.csv", "'line' holds 'a', 'b'")

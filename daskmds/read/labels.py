@@ -21,7 +21,7 @@ class Kind(Enum):
     """Of labels."""
 
     WORDS = auto()
-    PLACES = auto()  # by their column's name: for these, lying off the beat is enough
+    PLACES = auto()  # by their column's name: for these, a few turns off the beat are enough
     NUMBERS = auto()  # which may be other readings, so that going with the values says nothing
     FILES = auto()  # whose rows always come one file after the other
 
@@ -60,9 +60,9 @@ class _Turns(NamedTuple):
     is_grouped: bool  # whether the rows came label by label
 
 
-def _turns(times: Times, values: Floats, labels: Any, may_be_grouped: bool) -> _Turns:
+def _turns(times: Times, values: Floats, labels: Any, kind: Kind) -> _Turns:
     changes = np.flatnonzero(labels[1:] != labels[:-1])
-    is_grouped = may_be_grouped and len(changes) < len(np.unique(labels[np.append(changes, -1)]))
+    is_grouped = kind is not Kind.FILES and len(changes) < len(np.unique(labels[np.append(changes, -1)]))
     if not (times[1:] > times[:-1]).all():
         order = np.lexsort((labels, values, times))
         is_fresh = np.append(True, (np.diff(times[order]) != 0) | (np.diff(values[order]) != 0))
@@ -70,7 +70,7 @@ def _turns(times: Times, values: Floats, labels: Any, may_be_grouped: bool) -> _
         changes = np.flatnonzero(labels[1:] != labels[:-1])
     lengths, owners = np.diff(changes, prepend=-1, append=len(labels) - 1), labels[np.append(changes, -1)]
     rows, turns = np.bincount(owners, lengths), np.bincount(owners)
-    takes_turns = (turns > _LEAST_TURNS) & (is_grouped | (turns > _MOST * rows))
+    takes_turns = (turns > (1 if kind is Kind.PLACES else _LEAST_TURNS)) & (is_grouped | (turns > _MOST * rows))
     changes = changes[takes_turns[owners[:-1]] | takes_turns[owners[1:]]]
     return _Turns(times, values, labels, changes, np.flatnonzero(takes_turns), is_grouped)
 
@@ -79,7 +79,7 @@ def splits(times: Times, values: Floats, labels: Any, kind: Kind = Kind.WORDS) -
     """A series of its own takes turns with the other rows, and has another beat or lies far from their values."""
     if not len(labels):
         return False
-    times, values, labels, changes, takers, is_grouped = _turns(times, values, labels, kind is not Kind.FILES)
+    times, values, labels, changes, takers, is_grouped = _turns(times, values, labels, kind)
     if not len(changes):
         return False
     near = slice(max(changes[0] - _SAMPLE, 0), changes[0] + _SAMPLE)
