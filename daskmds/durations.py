@@ -13,11 +13,12 @@ Duration = str | datetime.timedelta | np.timedelta64
 Length = int | Duration
 
 SECOND = 10**9
-HOUR = 3600 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 MONTH = 2_629_746 * SECOND  # the mean one. Its multiples stand for calendar months
 _MONTHS = {"MS|ME|(?i:months?)": 1, "QS|QE?|(?i:quarters?)": 3, "YS|YE?|(?i:years?)": 12}
-_UNITS = {"D": DAY, "h": HOUR, "min": 60 * SECOND, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_UNITS = {"D": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def is_count(value: object) -> bool:

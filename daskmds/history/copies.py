@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from daskmds.durations import MINUTE
 from daskmds.errors import InputError
 from daskmds.history.held import History
-from daskmds.history.ids import MINUTE, by_day
+from daskmds.history.ids import by_day
 from daskmds.history.manifest import Entry, Part, span
 from daskmds.history.overlaps import TELLING, Hashes, Mask
 

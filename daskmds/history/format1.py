@@ -19,7 +19,7 @@ from daskmds.history.manifest import BEGUN, Entry, Manifest, manifest_key
 from daskmds.history.parts import Parts
 from daskmds.read.batches import Batch
 from daskmds.read.cells import plain
-from daskmds.read.contents import Facts
+from daskmds.read.contents import OFFSETS, Facts
 from daskmds.read.matrices import Dense, Sparse
 from daskmds.read.readings import Readings
 from daskmds.read.sources import Source
@@ -69,7 +69,7 @@ def _series(store: Objects, parts: Parts, facts: Facts, arrays: Facts) -> tuple[
     if read["from_files"] and not read["names"][0].startswith("column "):
         kind["the column"], found["column"] = plain(read["names"][0]), read["names"][0]
     if read["from_files"] and times is not None and "timezone" not in read["asked"]:
-        kind["UTC offsets (see timezone)"] = read["zone"] != NO_ZONE
+        kind[OFFSETS] = read["zone"] != NO_ZONE
     found |= {"units": read["units"][0]} if read["units"][0] else {}
     found |= {name: durations.spell(read["grid"][key]) for name, key in _GRID.items() if read["grid"]}
     files = _files(read["files"], kind, about)

@@ -5,14 +5,12 @@ from collections.abc import Container, Mapping
 import numpy as np
 import pandas as pd
 
-from daskmds.durations import DAY, SECOND
+from daskmds.durations import DAY, MINUTE
 from daskmds.errors import InputError
 from daskmds.history.overlaps import TELLING, Hashes
 from daskmds.read.batches import Batch
 from daskmds.read.files import keys_in
 from daskmds.read.forms import is_till
-
-MINUTE = 60 * SECOND
 
 
 def by_day(ids: Hashes, times: np.ndarray | None) -> Hashes:

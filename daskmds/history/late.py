@@ -9,6 +9,7 @@ from daskmds.errors import InputError
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.read.cells import plain
+from daskmds.read.contents import OFFSETS
 from daskmds.read.files import keys_in
 from daskmds.read.schema import known_clock
 from daskmds.read.time_formats import Clock
@@ -36,7 +37,7 @@ def _in_zone(history: History, entry: Entry, zone: str) -> Entry:
         rows = history.parts.load(part.name)
         moved = history.parts.keep(replace(rows, times=_in_utc(rows.times, zone, clock)))
         parts[k] = moved._replace(unended=part.unended, earlier=part.earlier)
-    kind = entry.kind | {"UTC offsets (see timezone)": None}
+    kind = entry.kind | {OFFSETS: None}
     return entry._replace(parts=parts, kind=kind, about=entry.about | {"zone": zone})
 
 

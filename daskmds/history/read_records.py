@@ -185,10 +185,11 @@ def _whole_records(partitions: list[_Partition], *surveys: Any) -> Batch:
 
 def batches_of(records: Any, roles: Roles) -> Source:
     """The whole records of any input. Files are read anew if the roles name columns that their reader lacked."""
-    if given := files_of(records):
+    partitions = _partitions_of(records)
+    if partitions and (given := partitions[0].of):
         if given.named(roles) != given or "by" in given.asked:
             records = _lazy(given.named(roles), {})
-        partitions = _partitions_of(records)
+            partitions = _partitions_of(records)
         source, roles = partitions[0].reader.source, Roles(by=partitions[0].reader.source.by)
         if source.form == "long" and partitions[0].job:  # without the DataFrame, whose check reads the files again
             return source._replace(batches=[_call("whole", _whole_records, partitions, *_surveys(_lines, partitions))])

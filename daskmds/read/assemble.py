@@ -9,7 +9,7 @@ from daskmds.durations import DAY, HOUR, stamp
 from daskmds.errors import InputError
 from daskmds.read import file_units, footers, one_series, zones
 from daskmds.read.cells import plain
-from daskmds.read.contents import Content, Facts
+from daskmds.read.contents import OFFSETS, Content, Facts
 from daskmds.read.file_rows import FileRows, whole
 from daskmds.read.numbers import Floats, settled
 from daskmds.read.parse import Parsed
@@ -129,7 +129,7 @@ def content_of(table: Table, schema: Schema, pieces: list[Parsed], asked: Facts,
         "the column": plain(names[0]) if table.named and not schema.starts else None,
         "carried columns": len(names) - 1,
         "its values": "readings",
-        "UTC offsets (see timezone)": None if zone or not stamps else stamps[0].absolute,
+        OFFSETS: None if zone or not stamps else stamps[0].absolute,
     }
     own_zone = next((own.zone or "UTC" for own in stamps if own.absolute), zones.NO_ZONE)
     about: Facts = {"names": names, "units": [None] * len(names), "zone": zone or own_zone}

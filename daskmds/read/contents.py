@@ -17,6 +17,8 @@ from daskmds.storage import is_local
 T = TypeVar("T")
 Facts = dict[str, Any]
 
+OFFSETS = "UTC offsets (see timezone)"  # the aspect of a kind that says whether stamps have them
+
 _BUNDLE_FILES, _BUNDLE_BYTES = 64, 2**20  # small files share a task
 _TINY, _TINY_FILES = 2**14, threading.Lock()
 

@@ -32,7 +32,8 @@ def schemas(tables: list[Table], asked: Facts, found: Facts, broken: Broken) -> 
                 is_known = table.named and found.get("column") and not found["column"].isdecimal()
                 known = {"column": found["column"]} if is_known else {}
                 read[table.file.name] = table, first_schema(table, known | asked, known_clock(found))
-    for table, schema in list(read.values())[:1]:
+    if read:
+        table, schema = next(iter(read.values()))
         found |= noted(table, schema.clock)
         found["column"] = "" if schema.starts else ",".join(table.names[k] for k in schema.values)
     return read

@@ -13,6 +13,7 @@ _LEAST_TURNS = 10
 _MOST, _FEW = 0.4, 0.2  # of rows. Of two series that interleave at random, half take turns
 _OFF_BEAT = 0.3  # of the usual step
 _SAMPLE = 2**14  # rows
+_FIRST_ROWS = 2000  # whose moves show series that are read in turn
 _JUMP = 5  # times a label's own moves
 _MOST_POLLED = 16  # series that are read in turn on one beat
 
@@ -40,7 +41,7 @@ def is_plainly_one(times: Times, values: Floats) -> bool:
     """Whether no label could split these rows: they keep one beat, and are most like their neighbours."""
     if len(times) <= 2 * _MOST_POLLED:
         return False
-    steps, firsts = np.diff(times if times[0] < times[-1] else times[::-1]), values[:2000]
+    steps, firsts = np.diff(times if times[0] < times[-1] else times[::-1]), values[:_FIRST_ROWS]
     usual = np.median(steps[:_SAMPLE])
     short, long = (np.count_nonzero(own) for own in (steps <= usual * (1 - _OFF_BEAT), steps > usual * (1 + _OFF_BEAT)))
     moves = [_usual_move(firsts[lag:] - firsts[:-lag]) for lag in range(1, _MOST_POLLED + 1)]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from daskmds.durations import DAY, HOUR, SECOND
+from daskmds.durations import DAY, HOUR, MINUTE, SECOND
 from daskmds.errors import InputError
 from daskmds.read.dates import (
     DAY_FIRST,
@@ -86,7 +86,7 @@ def to_stamps(clock: Clock, columns: Mapping[int, pa.Array]) -> Stamps:
     else:
         stamps = _formatted(first, clock.format)
     numberings = {"hour": (clock.first, HOUR), "period": (clock.first, clock.period), "part": (1, clock.period)}
-    numberings |= {"minute": (0, 60 * SECOND), "second": (0, SECOND)}
+    numberings |= {"minute": (0, MINUTE), "second": (0, SECOND)}
     for role, own in cells.items():
         if role == "clock":
             since, absolute = _clocks(as_text(own).fill_null(""))

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskmds.durations import DAY, HOUR, SECOND
+from daskmds.durations import DAY, HOUR, MINUTE, SECOND
 from daskmds.read.cells import is_month_name, look, plain
 from daskmds.read.dates import ORDERS
 from daskmds.read.numbers import CellError, Floats, to_numbers
 
 WRITTEN, SPREADSHEET = "written", "spreadsheet"  # dates in any order or of a time type; days from 1899-12-30
-UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "min": 60 * SECOND, "h": HOUR}
+UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "min": MINUTE, "h": HOUR}
 LEAST_UNIX = 10**8 * SECOND  # lesser counts are times since a start
 SPAN = "(\\d:\\d\\d(?::\\d\\d)?) ?(?:-|\u2013|to) ?(.*\\d:\\d\\d.*)$"  # such as 10:00 - 10:30
 _UNIT_WORDS = {
