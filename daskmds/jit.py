@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KERNELS: list[Any] = []
@@ -58,7 +59,7 @@ def callee(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile as `callee`, always into the caller, so that vectors stay in registers."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath=False)
 
 
 def pasted(function: F) -> F:
@@ -69,3 +70,23 @@ def pasted(function: F) -> F:
 def reduction(function: F) -> F:
     """Compile as `inner`, letting sums be reordered so that they vectorise."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
+def either(normalised: F, euclidean: F) -> F:
+    """One name for two compiled functions: the first where the first argument's `sizes` is None, else the second.
+
+    Only the one that is called is compiled.
+    """
+    variants: Any = normalised, euclidean
+
+    def chosen(*args: Any) -> Any:
+        return variants[args[0].sizes is not None](*args)
+
+    options = {name: value for name, value in variants[0].targetoptions.items() if name != "nopython"}
+
+    @overload(chosen, jit_options=options, strict=False)
+    def _(*args: Any) -> Any:
+        return variants[args[0][args[0].fields.index("sizes")] != numba.types.none].py_func
+
+    vars(chosen)["variants"] = variants
+    return cast(F, chosen)

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.spatial.distance import cdist
 
 
 def z_normalised(series, m, noise_floor=0):
@@ -36,6 +37,40 @@ def assert_exact(profile, series, m, exclusion=None, noise_floor=0):
     assert (best[matched] - table[matched, neighbor[matched]]).max(initial=0) <= 1e-8
     direct = np.linalg.norm(z[matched] - z[neighbor[matched]], axis=1)
     np.testing.assert_allclose(distance[matched], direct, rtol=1e-9, atol=1e-9)
+
+
+def compared(series, m, normalize):
+    """Every window as `normalize` leaves it; NaN where it takes no part."""
+    if normalize is True:
+        return z_normalised(series, m)
+    rows = sliding_window_view(np.asarray(series, float), m)
+    with np.errstate(all="ignore"):
+        if normalize == "mean":
+            rows = rows - np.median(rows, axis=1, keepdims=True)
+            rows = rows - rows.mean(1, keepdims=True)
+        return np.where(np.isfinite(rows).all(1, keepdims=True), rows, np.nan)
+
+
+def assert_nearest(profile, series, m, normalize, against=None, past_only=False, exclusion=None):
+    """To 1e-6 of the distance, beyond the rounding of the windows' means."""
+    ours, theirs = (compared(own, m, normalize) for own in (series, series if against is None else against))
+    sizes = np.abs(ours[~np.isnan(ours)])
+    unit = 2.0 ** np.round(np.log2(np.median(sizes[sizes > 0]))) if sizes.any() else 1  # so that squares fit
+    ours, theirs = ours / unit, theirs / unit
+    table = np.nan_to_num(cdist(ours, theirs), nan=np.inf, posinf=np.inf)
+    if against is None:
+        apart = np.subtract.outer(*[np.arange(len(ours))] * 2)
+        table[(apart if past_only else abs(apart)) <= (math.ceil(m / 4) if exclusion is None else exclusion)] = np.inf
+    best, neighbor = table.min(1), profile["neighbor"].values
+    matched = np.flatnonzero(best < np.inf)
+    assert len(neighbor) == len(series)
+    np.testing.assert_array_equal(np.flatnonzero(neighbor >= 0), matched)
+    np.testing.assert_array_equal(np.flatnonzero(profile["distance"].notnull()), matched)
+    found, best, norms = table[matched, neighbor[matched]], best[matched], np.linalg.norm(ours[matched], axis=1)
+    rounding = {True: 1e-4, "mean": 2e-11, False: 0}[normalize] * norms
+    assert (found <= best * (1 + 1e-6) + rounding).all()
+    rounding = np.minimum(rounding, 1e-9 * norms)
+    assert (abs(profile["distance"].values[matched] / unit - found) <= 1e-8 * found + rounding).all()
 
 
 def paper_selection(profile, bits, candidates):

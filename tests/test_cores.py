@@ -13,10 +13,11 @@ import daskmds as dm
 from daskmds import simulate
 from daskmds.profile import cores, fft, job, kernel, pilot, resume, vectors
 from daskmds.profile.approximate import approximate_matches
-from daskmds.profile.kernel import Rules, compute_tile, sides
+from daskmds.profile.kernel import compute_tile, sides
 from daskmds.profile.matches import NO_MATCH, neighbors
 from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.replay import Block
+from daskmds.profile.rules import CENTRED, RAW, SHAPE, Rules
 from daskmds.profile.visits import Limits
 from daskmds.profile.windows import rescaled
 from daskmds.store.objects import existing
@@ -29,9 +30,9 @@ def whole(series, m):
     return Block(0, rescaled(np.asarray(series, float))[0], np.full(len(series) - m + 1, NO_MATCH))
 
 
-def assert_same_by_cores(series, m, height, exclusion=None):
+def assert_same_by_cores(series, m, height, exclusion=None, normalize=SHAPE):
     """From no matches, and from the best ones but a tie, which puts every threshold at its tightest."""
-    block, rules = whole(series, m), Rules(m, m // 4 if exclusion is None else exclusion, 0.0)
+    block, rules = whole(series, m), Rules(m, m // 4 if exclusion is None else exclusion, 0.0, normalize)
     best = compute_tile(block, block, rules)[0]
     for keys in block.keys, np.where(best == NO_MATCH, best, best + 1):
         rows, columns = sides(*[block._replace(keys=keys)] * 2, rules)
@@ -65,6 +66,13 @@ def test_the_transform_is_well_within_its_error_bound(size):
 @pytest.mark.parametrize("name", HARD)
 def test_the_same_keys_as_the_sweep(name, m, height):
     assert_same_by_cores(HARD[name], m, height)
+
+
+@pytest.mark.parametrize("normalize", [CENTRED, RAW])
+@pytest.mark.parametrize("name", HARD)
+def test_the_same_keys_as_the_sweep_if_sizes_count(name, normalize):
+    for m, height in (33, 5), (301, 150):
+        assert_same_by_cores(HARD[name][:2600], m, height, normalize=normalize)
 
 
 @pytest.mark.parametrize("name", ["walk", "steps", "spikes of all sizes"])

@@ -17,9 +17,9 @@ from daskmds.profile.gpu.cores import Cores
 from daskmds.profile.gpu.pilot import Pilot
 from daskmds.profile.gpu.runtime import IS_SIMULATED, fft, xp
 from daskmds.profile.gpu.sides import upload
-from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import NO_MATCH
 from daskmds.profile.replay import Block
+from daskmds.profile.rules import Rules
 from daskmds.profile.windows import rescaled
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # simulated kernels overflow to inf, as real ones do

@@ -23,8 +23,8 @@ def transform_error(size: int) -> float:
 
 
 @inlined
-def threshold_of(min_correlation: float) -> float:
-    return min(min_correlation, _CANNOT_IMPROVE) - _TEST_ROUNDING
+def threshold_of(min_score: float) -> float:
+    return min(min_score, _CANNOT_IMPROVE) - _TEST_ROUNDING
 
 
 @inlined

@@ -95,7 +95,7 @@ def _prepare(rows: Side, columns: Side, m: int, exclusion: int, height: int, lim
     height -= height % part_height
     (size, hop, stretches), all_pairs = Cut.of(len(columns.keys), m, height), -(-len(rows.keys) // (2 * height))
     batches = -(-all_pairs // _BATCH)
-    pairs, across = -(-all_pairs // batches), Stretches.of(stretches, hop, height, part_height, m)
+    pairs, across = -(-all_pairs // batches), Stretches.of(stretches, hop, height, part_height, m, bool(rows.sizes))
     work = Work(
         exclusion=exclusion,
         limits=limits,
@@ -103,7 +103,7 @@ def _prepare(rows: Side, columns: Side, m: int, exclusion: int, height: int, lim
         follow_error=follow_error(height),
         rows=rows,
         columns=columns,
-        down=Stretches.of(2 * pairs, 1, height, part_height, m),
+        down=Stretches.of(2 * pairs, 1, height, part_height, m, bool(rows.sizes)),
         across=across,
         row_spectra=aligned(pairs, 2 * size, np.float32),
         column_spectra=aligned(stretches, 2 * size, np.float32),

@@ -10,6 +10,7 @@ from daskmds.history.source import as_series
 from daskmds.profile.distances import distances
 from daskmds.profile.job import Job, complete, prepare
 from daskmds.profile.matches import neighbors
+from daskmds.profile.rules import SHAPE
 from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STATUS_MEANINGS
 from daskmds.store.objects import Location
 from daskmds.store.results import current, fingerprint, publish
@@ -24,6 +25,9 @@ def matrix_profile(
     exclusion: Length | None = None,
     noise_floor: float = 0,
     *,
+    normalize: bool | str = True,
+    against: Any = None,
+    past_only: bool = False,
     approximate: bool = False,
     device: str = "cpu",
     revise: bool = False,
@@ -31,7 +35,7 @@ def matrix_profile(
     allow_jumps: bool = False,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Find each window's nearest neighbour by z-normalised Euclidean distance, exactly.
+    """Find each window's nearest neighbour by Euclidean distance, exactly.
 
     Parameters
     ----------
@@ -45,6 +49,14 @@ def matrix_profile(
         A neighbour starts more than this far away. By default a quarter of the window, rounded up.
     noise_floor : float
         A window whose range is at most this, in the data's units, is flat and takes no part.
+    normalize : {True, "mean", False}
+        What is compared: shape alone, by z-normalising; shape and size, whatever the base load; or the values
+        themselves. With the last two, constant windows take part.
+    against : array-like, optional
+        Another series, on the same step. Neighbours are then its windows, and nothing is excluded. On a store, give all
+        of it each time; it may grow.
+    past_only : bool
+        Neighbours are earlier windows: the left profile.
     approximate : bool
         For a first look: search a coarser series, then refine. Distances are true, but neighbours may not be the
         nearest. A later exact call on the same store starts from them.
@@ -74,13 +86,13 @@ def matrix_profile(
     700
     """
     with writing(store) as writer:
-        job = prepare(
-            as_series(writer, series, revise, allow_jumps), window, exclusion, noise_floor, revise, allow_gaps, device
-        )
+        given = as_series(writer, series, revise, allow_jumps)
+        comparing: dict[str, Any] = {"normalize": normalize, "against": against, "past_only": past_only}
+        job = prepare(given, window, exclusion, noise_floor, revise, allow_gaps, device, **comparing)
         complete(job, writer, progress, approximate)
         array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))
         carried = [hashable(coord.values) for name, coord in array.coords.items() if name not in array.dims]
-        name = fingerprint(array.values, *carried, list(array.coords), job.rules, array.attrs) if writer else ""
+        name = fingerprint(job.values, *carried, list(array.coords), job.rules, array.attrs) if writer else ""
         profile = current(writer, "profile", name)
         if profile is None:
             profile = _assemble(job, array)
@@ -91,9 +103,9 @@ def matrix_profile(
 
 
 def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
-    m, dim = job.rules.window, array.dims[0]
+    m, dim, own = job.rules.window, array.dims[0], slice(job.rules.boundary, None)
     neighbor = neighbors(job.search.keys)
-    status = job.scaled.status
+    distance, neighbor, status = distances(job.scaled, neighbor)[own], neighbor[own], job.scaled.status[own]
     status = np.where((status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), status)
 
     def padded(values: Any, fill: float) -> Any:
@@ -101,15 +113,19 @@ def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
 
     about = dict(array.attrs)
     name, units = about.pop("long_name"), about.pop("units", "unknown")
+    title, distance_units = "z-normalised distance to the nearest window", "1"
+    if job.rules.normalize != SHAPE:
+        distance, title, distance_units = distance / job.factor, "distance to the nearest window", units
+    # netCDF has no booleans.
+    options = {key: int(value) if isinstance(value, bool) else value for key, value in job.rules.options().items()}
+    options |= {"against_samples": job.rules.boundary - 1} if job.rules.boundary else {}
     return xr.Dataset(
         {
             "value": variable(dim, array.values, name, units),
-            "distance": variable(
-                dim, padded(distances(job.scaled, neighbor), np.nan), "z-normalised distance to the nearest window"
-            ),
+            "distance": variable(dim, padded(distance, np.nan), title, distance_units),
             "neighbor": variable(dim, padded(neighbor, -1), "start of the nearest window, or -1"),
             "status": flags(dim, padded(status, PAST_THE_END), "status of the window", STATUS_MEANINGS),
         },
         coords=array.coords,
-        attrs={**job.rules._asdict(), **about, "windows_lost": float(np.mean(status == MISSING))},
+        attrs={**options, **about, "windows_lost": float(np.mean(status == MISSING))},
     )

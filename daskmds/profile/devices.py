@@ -5,9 +5,9 @@ import socket
 
 from daskmds import tasks
 from daskmds.errors import GpuMemoryError, InputError, listing
-from daskmds.profile.kernel import Rules
 from daskmds.profile.matches import Keys
 from daskmds.profile.replay import Block
+from daskmds.profile.rules import Rules
 
 CUDA = "cuda"
 _DEVICES = "cpu", CUDA

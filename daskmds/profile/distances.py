@@ -6,25 +6,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.jit import inner, reduction
+from daskmds.profile import euclidean
 from daskmds.profile.neighborhoods import Neighborhoods, Region, Starts
+from daskmds.profile.rules import CENTRED, SHAPE, Rules
 from daskmds.profile.windows import Floats
 
 _LEAST_NORM_RATIO = 0.25  # windows share their sums only with a first one that is not much larger
 _LEAST_UNCANCELLED = 1e-3  # of a sum of squares
 _NORM_ROUNDING = 1e-13
+_MOST_ERROR = 1e-9  # of a squared distance that keeps sizes
 
 
 def distances(neighborhoods: Neighborhoods, neighbor: NDArray[np.int64]) -> Floats:
     distance = np.full(len(neighbor), np.nan)
-    neighborhoods.run(partial(_distances, neighborhoods.rules.window), neighbor, distance.__setitem__)
+    neighborhoods.run(partial(_distances, neighborhoods.rules), neighbor, distance.__setitem__)
     _tie_mutual(neighbor, distance)
     return distance
 
 
-def _distances(m: int, starts: Starts, others: Starts, rows: Region, columns: Region) -> Floats:
-    found = np.empty(len(starts))
-    _measure(rows, columns, m, starts, others, np.empty((m // 2, 4)), found)
+def _distances(rules: Rules, starts: Starts, others: Starts, rows: Region, columns: Region) -> Floats:
+    m, found = rules.window, np.empty(len(starts))
+    if rules.normalize == SHAPE:
+        _measure(rows, columns, m, starts, others, np.empty((m // 2, 4)), found)
+    else:
+        _measure_sized(rows, columns, m, starts, others, rules.normalize == CENTRED, found)
     return found
+
+
+@inner
+def _measure_sized(
+    rows: Region, columns: Region, m: int, starts: Starts, others: Starts, is_centred: bool, out: Floats
+) -> None:
+    running = euclidean.Running(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    for at in range(len(starts)):
+        i, j, low, high = starts[at] - rows.first, others[at] - columns.first, 0.0, np.inf
+        norm = min(rows.windows.norm[i], columns.windows.norm[j])
+        if at and starts[at] == starts[at - 1] + 1 and others[at] == others[at - 1] + 1:
+            running = euclidean.advanced(running, rows.windows, i, columns.windows, j, m)
+            low, high = euclidean.squares_between(running, m, is_centred, norm)
+        if high - low > _MOST_ERROR * low:
+            running = euclidean.begun(rows.windows, i, columns.windows, j, m, is_centred)
+            low, high = euclidean.squares_between(running, m, is_centred, norm)
+        out[at] = np.sqrt((low + high) / 2)
 
 
 @inner

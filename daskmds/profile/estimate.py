@@ -11,9 +11,10 @@ from daskmds.history.series import Series
 from daskmds.profile import devices, pilot
 from daskmds.profile.approximate import coarsened
 from daskmds.profile.job import choose_method, plain_method, prepare
-from daskmds.profile.kernel import Rules, TileFunction
+from daskmds.profile.kernel import TileFunction
 from daskmds.profile.plan import Search
 from daskmds.profile.replay import Block
+from daskmds.profile.rules import Rules
 from daskmds.profile.windows import Floats
 
 # Bytes, measured by benchmarks/scale.py.
@@ -28,7 +29,7 @@ def _rate(compute: TileFunction, rules: Rules, pieces: list[tuple[Block, Block]]
     seconds = pairs = 0.0
     for piece in pieces:
         # A real tile starts from the thresholds of the diagonal's tiles.
-        rows, columns = (block._replace(keys=compute(block, block, rules)[0]) for block in piece)
+        rows, columns = (block._replace(keys=compute(block, block, rules)[1]) for block in piece)
         began = time.perf_counter()
         compute(rows, columns, rules)
         seconds += time.perf_counter() - began
@@ -60,9 +61,13 @@ def estimate(
     device: str = "cpu",
     approximate: bool = False,
     *,
+    normalize: bool | str = True,
+    against: Any = None,
+    past_only: bool = False,
     with_map: bool = False,
 ) -> dict[str, Any]:
-    job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps, device)
+    comparing: dict[str, Any] = {"normalize": normalize, "against": against, "past_only": past_only}
+    job = prepare(series, window, exclusion, noise_floor, revise, allow_gaps, device, **comparing)
     samples, rules, search, size = job.scaled.samples, job.scaled.rules, job.search, series.array.size
     if approximate and search.todo.any():
         method = plain_method(job)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,20 +10,22 @@ from numpy.typing import NDArray
 
 from daskmds import durations, tasks
 from daskmds.errors import InputError, refuse_changed, whole_number
+from daskmds.history.held import History
 from daskmds.history.series import Series
 from daskmds.profile import devices, pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
-from daskmds.profile.kernel import Rules
+from daskmds.profile.comparable import comparable
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
 from daskmds.profile.neighborhoods import Neighborhoods
 from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search
+from daskmds.profile.rules import SHAPE, Rules, normalization
 from daskmds.profile.tiles import run_tiles
-from daskmds.profile.windows import MISSING, OK, rescaled
+from daskmds.profile.windows import MISSING, OK, Floats, rescaled
 from daskmds.progress import progress_bar
 from daskmds.read.grid import mend_for_gaps, step_of
 from daskmds.store.checkpoints import Checkpoints
-from daskmds.store.results import announce, attributes, withdraw
+from daskmds.store.results import announce, attributes, fingerprint, withdraw
 from daskmds.store.writer import Writer
 
 LEAST_WINDOW = 4
@@ -33,47 +36,79 @@ _LEAST_SEEDED_WINDOW = 64
 @dataclass
 class Job:
     series: Series
+    values: Floats  # of the series, after those of any other that it is joined with
     rules: Rules
     scaled: Neighborhoods  # the windows and the rules, in units that float64 can square
+    factor: float  # into those units
     search: Search
     resumed: bool  # whether the search is the store's own, of this very series
     device: str
 
 
-def _rules(
-    series: xr.DataArray, window: durations.Length | None, exclusion: durations.Length | None, noise_floor: float
-) -> Rules:
-    step = step_of(series)
+def samples_in(name: str, length: durations.Length, series: xr.DataArray) -> int:
+    if durations.is_count(length):
+        return durations.count(name, length, 0)
+    span, step = durations.nanoseconds(name, length), step_of(series)
+    if step is None:
+        raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
+    return round(span / step)
 
-    def samples(name: str, length: durations.Length) -> int:
-        if durations.is_count(length):
-            return durations.count(name, length, 0)
-        span = durations.nanoseconds(name, length)
-        if step is None:
-            raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
-        return round(span / step)
 
-    if window is None:
-        raise InputError(f"Give a window. {suggestion(series.values, step)}")
-    m, n = samples("window", window), len(series.values)
-    if m < LEAST_WINDOW:
+def window_in(window: durations.Length | None, series: xr.DataArray) -> int:
+    if window is None or str(window).lower() == "auto":
+        hint = suggestion(series.values, step_of(series))
+        raise InputError(f"Give a window's length; only a salient map chooses its own. {hint}")
+    if (m := samples_in("window", window, series)) < LEAST_WINDOW:
         raise InputError(
             f"The window is too small: {window!r} is {m} samples, and a shape needs {LEAST_WINDOW}. "
             "Give a longer window, or read the series with a shorter step (every)."
         )
-    apart = -(-m // 4) if exclusion is None else whole_number("exclusion", samples("exclusion", exclusion), 0)
-    if n < m + apart + 1:
-        raise InputError(
-            f"The series is too short, or the window too large: two windows of {m:,} samples more than {apart:,} "
-            f"apart need {m + apart + 1:,} samples, and it has {n:,}. Give a shorter window or more data."
-        )
-    if n > MOST_SAMPLES:
-        raise InputError(
-            f"The series has {n:,} samples and the limit is {MOST_SAMPLES:,}. Average it to a longer step."
-        )
+    return m
+
+
+def checked_floor(noise_floor: Any) -> float:
     if not (isinstance(noise_floor, Real) and 0 <= float(noise_floor) < np.inf):
         raise InputError(f"noise_floor must be a number from 0 up, in the data's units, not {noise_floor!r}.")
-    return Rules(m, apart, float(noise_floor))
+    return float(noise_floor)
+
+
+def _exclusion(exclusion: durations.Length | None, series: xr.DataArray, m: int) -> int:
+    apart = samples_in("exclusion", exclusion, series) if exclusion is not None else -(-m // 4)
+    if series.size < m + whole_number("exclusion", apart, 0) + 1:
+        raise InputError(
+            f"The series is too short, or the window too large: two windows of {m:,} samples more than {apart:,} "
+            f"apart need {m + apart + 1:,} samples, and it has {series.size:,}. Give a shorter window or more data."
+        )
+    return apart
+
+
+def _joined(other: Floats, values: Floats, m: int) -> Floats:
+    for name, own in ("The series", values), ("against", other):
+        if len(own) < m:
+            raise InputError(f"{name} is too short, or the window too large: it has {len(own):,} samples, not {m:,}.")
+    return np.concatenate([other, [np.nan], values])
+
+
+def _keep_settings(history: History, rules: Rules, other: Floats | None, step: str | None, revise: bool) -> None:
+    """Refuse what differs from the store's. The other series may grow, and its last step go on filling."""
+    stored = history.manifest.settings and {"normalize": True, "past_only": False} | history.manifest.settings
+    known, digest = stored.get("against") or (0, None)
+    has_same_other = digest == (None if other is None else fingerprint(other[:known]))
+    if stored and not revise and stored.get("step", step) == step:  # on another step, a duration is another count
+        refuse_changed(stored, rules.options(), "a profile")
+        if not has_same_other:
+            held = "against a series that this run's does not begin with" if digest else "without against"
+            held = held if other is not None else "against another series, and this run gives none"
+            raise InputError(
+                f"The store holds a profile {held}. Give all of the same series, with any newer samples; or set "
+                "revise, which keeps the history; or name another store."
+            )
+    settings = rules.options() | {"step": step}
+    history.revised |= not has_same_other and bool(stored)
+    history.revised |= any(stored.get(name, value) != value for name, value in settings.items())
+    history.manifest.settings = settings | (
+        {} if other is None else {"against": [len(other) - 1, fingerprint(other[:-1])]}
+    )
 
 
 def _check_gaps(series: Series, status: NDArray[np.int8], m: int, allow_gaps: bool) -> None:
@@ -97,24 +132,43 @@ def prepare(
     revise: bool = False,
     allow_gaps: bool = False,
     device: str = "cpu",
+    *,
+    normalize: bool | str = True,
+    against: Any = None,
+    past_only: bool = False,
 ) -> Job:
     """Check the options against the store and plan what is left. Nothing is written."""
+    array, values, other = series.array, series.array.values, None
+    m, how, floor = window_in(window, array), normalization(normalize), checked_floor(noise_floor)
+    if past_only not in (True, False):
+        raise InputError(f"past_only must be True or False, not {past_only!r}.")
+    if device == devices.CUDA and how != SHAPE:
+        raise InputError("A GPU compares shapes alone. Leave out device, or normalize.")
     devices.check(device)
-    history, values = series.history, series.array.values
-    rules = _rules(series.array, window, exclusion, noise_floor)
+    if against is None:
+        rules = Rules(m, _exclusion(exclusion, array, m), floor, how, bool(past_only))
+    elif past_only or exclusion is not None:
+        raise InputError(
+            "With against, any window of the other series may be a neighbour: leave out exclusion and past_only."
+        )
+    else:
+        other = comparable("against", against, array, how)
+        values, rules = _joined(other, values, m), Rules(m, 0, floor, how, True, len(other) + 1)
+    if len(values) > MOST_SAMPLES:
+        raise InputError(
+            f"There are {len(values):,} samples and the limit is {MOST_SAMPLES:,}. Average them to a longer step."
+        )
     samples, factor = rescaled(values)
     scaled = Neighborhoods(samples, rules._replace(noise_floor=rules.noise_floor * factor))
-    _check_gaps(series, scaled.status, rules.window, allow_gaps)
-    stored, step = history.manifest.settings, series.array.attrs.get("step")
-    if not revise and stored.get("step", step) == step:  # on another step, a duration is another count
-        refuse_changed(stored, rules._asdict(), "a profile")
-    history.manifest.settings = rules._asdict() | {"step": step}
-    history.revised |= any(history.manifest.settings[name] != value for name, value in stored.items())
-    earlier = resume.load(history.store, rules)
+    _check_gaps(series, scaled.status[rules.boundary :], m, allow_gaps)
+    if other is not None and (scaled.status[: rules.boundary] == MISSING).all():
+        raise InputError("Every window of against holds a missing sample. Read it with a longer max_gap or every.")
+    _keep_settings(series.history, rules, other, array.attrs.get("step"), revise)
+    earlier = resume.load(series.history.store, rules, factor)
     resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
-    search = earlier[1] if earlier and resumed else plan.plan(values, rules.window, earlier)
-    search.cut(scaled.status == OK, plan.block_length(len(search.keys), rules.window))
-    return Job(series, rules, scaled, search, resumed, device)
+    search = earlier[1] if earlier and resumed else plan.plan(values, rules, earlier)
+    search.cut(scaled.status == OK, plan.block_length(len(search.keys), m))
+    return Job(series, values, rules, scaled, factor, search, resumed, device)
 
 
 def plain_method(job: Job) -> pilot.Method:
@@ -130,7 +184,7 @@ def choose_method(job: Job) -> pilot.Method:
     method, most_pairs = pilot.SWEEPING, min(search.left(), float(valid.sum()) ** 2 / 2)
     if most_pairs > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
-        if (unmatched := valid & (search.keys == NO_MATCH)).any():
+        if (unmatched := rules.may_match(valid) & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
         method = pilot.choose(job.scaled.samples, rules, search, float(valid.mean()))
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
@@ -139,7 +193,7 @@ def choose_method(job: Job) -> pilot.Method:
 
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
     """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
-    search, values = job.search, job.series.array.values
+    search, values = job.search, job.values
     method = plain_method(job)
     if writer and job.series.history.revised and "salient" in attributes(writer):
         withdraw(writer, "salient", remove=True)

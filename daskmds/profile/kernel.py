@@ -1,48 +1,52 @@
 """One tile of the matrix profile: by the core bound where that pays, and by the sweep elsewhere."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from daskmds.profile import products, sweep
+from daskmds.profile import euclidean, products, sweep
 from daskmds.profile.cores import search_by_cores
 from daskmds.profile.layout import runs_of
-from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH, SEED_PENALTY, Keys
-from daskmds.profile.replay import Block, Side, set_min_correlations, side_of
+from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH, SEED_PENALTY, UNBEATABLE, Keys
+from daskmds.profile.replay import Block, Side, set_min_scores, side_of
+from daskmds.profile.rules import CENTRED, SHAPE, Rules
 from daskmds.profile.vectors import SPAN
 from daskmds.profile.visits import Limits
-from daskmds.profile.windows import OK, Mask
+from daskmds.profile.windows import Mask
 
 SWEEP = 0  # as a core's height
 _BANDS = SPAN, 4 * SPAN, 16 * SPAN  # ties that lie farther apart are too few to matter
 _LEAST_BANDED = 2**12  # windows; fewer have too few ties to matter
 _LIMITS = Limits()
 _FEW = 1 / 32  # of the windows
-
-
-class Rules(NamedTuple):
-    window: int
-    exclusion: int
-    noise_floor: float
+_TIE = 1e-9  # of a window's squares: a seed that leaves less may be a perfect match
 
 
 TileFunction = Callable[[Block, Block, Rules], tuple[Keys, Keys]]
 
 
 def sides(rows: Block, columns: Block, rules: Rules) -> tuple[Side, Side]:
-    down = side_of(rows, columns, rules.window, rules.noise_floor)
-    return down, down if rows is columns else side_of(columns, rows, rules.window, rules.noise_floor)
+    """With `past_only`, no row can improve."""
+    ours = rules.describe(rows.samples, rows.first)
+    theirs = ours if rows is columns else rules.describe(columns.samples, columns.first)
+    m, is_centred = rules.window, rules.normalize == CENTRED
+    units = None if rules.normalize == SHAPE else euclidean.units_of(ours, theirs, m, is_centred)
+    across = side_of(columns, theirs, rows, m, units)
+    if rules.past_only:
+        rows = rows._replace(keys=np.full(len(rows.keys), UNBEATABLE))
+    return across if rows is columns else side_of(rows, ours, columns, m, units), across
 
 
 def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP) -> tuple[Keys, Keys]:
     """Improve both blocks' keys by all their pairs with column - row > exclusion. `height` affects speed only."""
     down, across = sides(rows, columns, rules)
     m, nearest = rules.window, rules.exclusion + 1
-    valid_rows, valid_columns = down.windows.status == OK, across.windows.status == OK
-    if down is across and len(down.keys) >= _LEAST_BANDED:
-        nearest = _settle_ties(down, valid_rows, m, nearest)
-    if min(down.min_correlation.min(), across.min_correlation.min()) < np.inf:
+    if rows is columns and len(down.keys) >= _LEAST_BANDED:
+        nearest = _settle_ties(down, across, m, nearest)
+    if down.sizes:
+        _drop_spare_flats(down, across, rules, nearest)
+    valid_rows, valid_columns = down.inverse > 0, across.inverse > 0
+    if min(down.min_score.min(), across.min_score.min()) < np.inf:
         offsets = range(nearest, MOST_SAMPLES)
         if height != SWEEP:
             found = search_by_cores(down, across, m, nearest - 1, height, _LIMITS)
@@ -57,7 +61,7 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
 
 def _open_span(side: Side) -> Mask:
     """The windows from the first to the last that can improve. Single ones would each take a run of their own."""
-    is_open = side.min_correlation < np.inf
+    is_open = side.min_score < np.inf
     if is_open.any():
         is_open[is_open.argmax() : len(is_open) - is_open[::-1].argmax()] = True
     return is_open
@@ -77,17 +81,43 @@ def _visit_all(rows: Side, wanted_rows: Mask, columns: Side, wanted_columns: Mas
         sweep.sweep(rows, row_runs, columns, column_runs, m, offsets)
 
 
-def _settle_ties(side: Side, valid: Mask, m: int, nearest: int) -> int:
+def _settle_ties(rows: Side, columns: Side, m: int, nearest: int) -> int:
     """Sweep ever wider bands of offsets while many windows may have perfect matches. Return the first offset left.
 
     Such matches tie, as all along a ramp, and no filter tells ties apart. But the nearest wins, so a window that has
     one in the bands needs no more.
     """
+    valid = columns.inverse > 0
     for width in _BANDS:
-        may_tie = (side.keys >> 32 <= SEED_PENALTY) | (side.keys == NO_MATCH)
-        if nearest >= len(side.keys) or (may_tie & (side.min_correlation < np.inf)).sum() <= _FEW * valid.sum():
+        if nearest >= len(valid) or _may_tie(columns).sum() <= _FEW * valid.sum():
             break
-        _visit_all(side, valid, side, valid, m, range(nearest, nearest + width))
+        _visit_all(rows, valid, columns, valid, m, range(nearest, nearest + width))
         nearest += width
-        set_min_correlations(side, side.first, side.first + len(side.keys), nearest)
+        set_min_scores(columns, rows.first, rows.first + len(valid), nearest)
     return nearest
+
+
+def _may_tie(side: Side) -> Mask:
+    is_perfect = side.keys >> 32 <= SEED_PENALTY
+    if side.sizes:
+        is_perfect |= side.min_score >= -_TIE * side.windows.norm**2
+    return (is_perfect | (side.keys == NO_MATCH)) & (side.min_score < np.inf)
+
+
+def _drop_spare_flats(rows: Side, columns: Side, rules: Rules, nearest: int) -> None:
+    """Equal flat windows tie as neighbours, and the nearest wins. Let the others take no part, unless they can improve.
+
+    If the sides lie apart, that is one for each value. If not, it is either end of a flat stretch, or a window at the
+    edge of the exclusion, which is searched first.
+    """
+    lies_apart = columns.first - rows.first - len(rows.keys) >= rules.exclusion
+    flats = [np.flatnonzero((side.inverse > 0) & (side.windows.norm == 0)) for side in (rows, columns)]
+    if not lies_apart and nearest == rules.exclusion + 1 and any(map(len, flats)):
+        _visit_all(rows, rows.inverse > 0, columns, columns.inverse > 0, rules.window, range(nearest, nearest + 1))
+    for side, flat in (rows, flats[0][::-1]), (columns, flats[1]):
+        if lies_apart:
+            values = side.windows.samples[flat] * (rules.normalize != CENTRED)
+            spare = np.delete(flat, np.unique(values, return_index=True)[1])
+        else:
+            spare = flat[1:-1][np.abs(flat[2:] - flat[:-2]) == 2]
+        side.inverse[spare[side.min_score[spare] == np.inf]] = 0

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, inner
+from daskmds.jit import callee, inlined, inner
+from daskmds.profile import euclidean
 from daskmds.profile.replay import Side
 from daskmds.profile.vectors import LANES, SPAN, Reals, widen_minima
 from daskmds.profile.windows import Mask
@@ -28,16 +29,26 @@ _TEST_ROUNDINGS = 16  # allowed for in comparing a covariance with a threshold
 _LEAST_POSITIVE = 1e-5  # a correlation that is still positive after that allowance
 
 
+class Levels(NamedTuple):
+    level: Reals
+    least: Reals  # over a stride, from this step on
+    most: Reals  # likewise, and negated
+
+
 class Scaled(NamedTuple):
-    """Per step, in units of the run's first norm. Norm and threshold are infinite off the runs."""
+    """Per step, in units of the run's first norm. Norm and threshold are infinite off the runs.
+
+    If sizes count the unit is the tile's, `norm` holds the half squares, and `threshold` the least score.
+    """
 
     df: Reals
     dg: Reals
     error: Reals  # error[i] * error[j] bounds the rounding error of cov[i, j]
     norm: Reals
-    threshold: Reals  # min_correlation * norm: a pair matters to row i if cov >= threshold[i] * norm[j]
+    threshold: Reals  # min_score * norm: a pair matters to row i if cov >= threshold[i] * norm[j]
     min_norm: Reals  # minima over a stride, from this step on
     min_threshold: Reals
+    sizes: Any  # Levels or None
 
 
 class Layout(NamedTuple):
@@ -61,9 +72,10 @@ def runs_of(side: Side, wanted: Mask, m: int) -> NDArray[np.int64]:
 def lay_out(side: Side, edges: NDArray[np.int64], m: int, dtype: Any) -> Layout:
     lengths = edges[:, 1] - edges[:, 0]
     ends = np.cumsum(PAD + m + lengths)
-    arrays = np.zeros((len(Scaled._fields), int(ends.max(initial=0)) + PAD), dtype)
+    arrays = np.zeros((len(Scaled._fields) - 1, int(ends.max(initial=0)) + PAD), dtype)
     arrays[Scaled._fields.index("norm") :] = np.inf
-    layout = Layout(side, Scaled(*arrays), np.column_stack([edges, ends - lengths]), _ROUNDING[dtype])
+    levels = side.sizes and Levels(np.zeros_like(arrays[0]), *np.full_like(arrays[:2], np.inf))
+    layout = Layout(side, Scaled._make([*arrays, levels]), np.column_stack([edges, ends - lengths]), _ROUNDING[dtype])
     _fill(layout, m, stride_for(m))
     return layout
 
@@ -91,7 +103,7 @@ def _cut(side: Side, wanted: Mask, m: int, stride: int, edges: NDArray[np.int64]
             squared_error += _squared_error(side.df[i], side.dg[i], norm[i], stride)
             is_long = i - start > 32 * m + 24 * SPAN
             most = _USUAL_ERROR if is_long else _MOST_ERROR
-            if squared_error > most * norm[i] ** 2 or norm[i] > _MOST_GROWTH * norm[start]:
+            if squared_error > most * norm[i] ** 2 or norm[i] * side.inverse[start] > _MOST_GROWTH:
                 start = -1
         if start < 0:
             start, squared_error = i, 0.0
@@ -107,11 +119,11 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
     for run in range(len(layout.runs)):
         start, stop, at = layout.runs[run, 0], layout.runs[run, 1], layout.runs[run, 2]
         unit = side.inverse[start]
-        mean = squared_error = 0.0
+        mean, squared_error = 0.0, layout.rounding**8  # for what underflows
         for k in range(1 - m, stop - start):
             if k <= 0:
                 new = ((x[start + k + m - 1] - x[start]) - side.windows.mean_offset[start]) * unit
-                df, dg, norm = new / 2, new - 2 * mean - new / m, 1.0
+                df, dg, norm = new / 2, new - 2 * mean - new / m, side.windows.norm[start] * unit
                 mean += new / m
             else:
                 df, dg = side.df[start + k] * unit, side.dg[start + k] * unit
@@ -120,6 +132,7 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
             scaled.df[at + k], scaled.dg[at + k], scaled.error[at + k] = df, dg, np.sqrt(squared_error)
             if k >= 0:
                 scaled.norm[at + k] = norm
+        _set_sizes(side.sizes, layout, at, start, stop, m, stride)
         set_thresholds(layout, at, start, stop)
         for k in range(stride):  # a stride is tested with the bound at its last step
             scaled.error[at + stop - start + k] = np.sqrt(squared_error)
@@ -129,21 +142,32 @@ def _fill(layout: Layout, m: int, stride: int) -> None:
 
 
 @callee
-def set_thresholds(layout: Layout, at: int, start: int, stop: int) -> None:
-    """Copy those of some windows of one run from the side. Window `start` lies at `at`."""
-    known, norm, threshold = (
-        layout.side.min_correlation[start:stop],
-        layout.scaled.norm[at:],
-        layout.scaled.threshold[at:],
-    )
-    for i in range(len(known)):
-        threshold[i] = _threshold_of(known[i], norm[i], layout.rounding)
+def _set_sizes(units: Any, layout: Layout, at: int, start: int, stop: int, m: int, stride: int) -> None:
+    if units is None:
+        return
+    levels = layout.scaled.sizes
+    for i in range(stop - start):
+        half_squares, level = euclidean.window_sizes(units, layout.side.windows, start + i, m, layout.rounding)
+        layout.scaled.norm[at + i], levels.level[at + i] = half_squares, level
+        levels.least[at + i], levels.most[at + i] = level, -level
+    for values in levels.least, levels.most:
+        widen_minima(values[at - stride :], stop - start + 2 * stride - 1, 1, stride)
 
 
 @callee
-def _threshold_of(min_correlation: float, norm: float, rounding: float) -> float:
+def set_thresholds(layout: Layout, at: int, start: int, stop: int) -> None:
+    """Copy those of some windows of one run from the side. Window `start` lies at `at`."""
+    known, norm, threshold = layout.side.min_score[start:stop], layout.scaled.norm[at:], layout.scaled.threshold[at:]
+    for i in range(len(known)):
+        threshold[i] = _threshold_of(layout.side.sizes, known[i], norm[i], layout.rounding)
+
+
+@inlined
+def _threshold_of(units: Any, min_score: float, norm: float, rounding: float) -> float:
+    if units is not None:
+        return euclidean.threshold_of(units, min_score, rounding)
     # Lowered for the test's own rounding. Products of minima bound nothing when a factor is negative.
-    return (min_correlation - _TEST_ROUNDINGS * rounding) * norm if min_correlation > _LEAST_POSITIVE else -np.inf
+    return (min_score - _TEST_ROUNDINGS * rounding) * norm if min_score > _LEAST_POSITIVE else -np.inf
 
 
 @callee

@@ -1,7 +1,7 @@
 """A window's best match as one integer, so that merging results is `minimum`.
 
-The high half is the *grade*, 1 - correlation in steps of 2**-30; the low half is the offset to the
-neighbour. So the best correlation wins, then the nearest in time, then the earlier. A key depends on
+The high half is the *grade*, 1 - correlation in steps of 2**-30, or as in `euclidean.py`; the low half is the offset
+to the neighbour. So the best grade wins, then the nearest in time, then the earlier. A key depends on
 its pair of windows alone, which makes the profile the same under any tiling, order or threshold.
 """
 
@@ -14,7 +14,7 @@ Keys = NDArray[np.int64]
 
 GRADES = 2.0**30
 WORST_GRADE = 2**31 - 1
-NO_MATCH = 2**63 - 1
+NO_MATCH, UNBEATABLE = 2**63 - 1, -(2**32)
 SEED_PENALTY = 2  # grades, which exceed the rounding of a short running sum
 MOST_SAMPLES = 2**31 - 1
 _TIE = 0.51  # grades are rounded
@@ -33,9 +33,14 @@ def key_of(grade: int, offset: int) -> int:
 
 
 @inner
+def worst_winning_grade(key: int, nearest: int) -> int:
+    """The worst grade at which a window at least `nearest` away can beat this match. If farther, a tie loses."""
+    return (key >> 32) - (key & _OFFSET < 2 * nearest - 1)
+
+
+@inner
 def min_correlation_of(key: int, nearest: int) -> float:
-    """The correlation below which no window at least `nearest` away can beat this match. If farther, a tie loses."""
-    grade = (key >> 32) - (key & _OFFSET < 2 * nearest - 1)
+    grade = worst_winning_grade(key, nearest)
     if grade < 0:
         return np.inf
     return 1.0 - (grade + _TIE) / GRADES if grade < WORST_GRADE - 1 else BELOW_ANY_CORRELATION

@@ -11,8 +11,8 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from daskmds import tasks
-from daskmds.profile.kernel import Rules
-from daskmds.profile.windows import Floats, Windows, describe
+from daskmds.profile.rules import Rules
+from daskmds.profile.windows import Floats, Windows
 
 Starts = NDArray[np.int32]
 
@@ -28,7 +28,7 @@ class Region(NamedTuple):
 
 
 def _described(samples: Floats, rules: Rules, first: int) -> Region:
-    return Region(first, describe(samples, rules.window, rules.noise_floor, first))
+    return Region(first, rules.describe(samples, first))
 
 
 def _status(edges: range, region: Region) -> NDArray[np.int8]:

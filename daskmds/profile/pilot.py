@@ -8,9 +8,10 @@ import numpy as np
 from daskmds import tasks
 from daskmds.profile import cores, sweep
 from daskmds.profile.devices import tile_on_gpu
-from daskmds.profile.kernel import Rules, TileFunction, compute_tile, sides
+from daskmds.profile.kernel import TileFunction, compute_tile, sides
 from daskmds.profile.plan import Search, block_length
 from daskmds.profile.replay import Block, Side
+from daskmds.profile.rules import Rules
 from daskmds.profile.visits import GIVE_UP, Limits
 from daskmds.profile.windows import Floats
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.profile.matches import NO_MATCH, Keys, neighbors
+from daskmds.profile.rules import Rules
 from daskmds.profile.windows import Floats
 
 _MOST_WORK = 2**36  # of a tile, in pairs swept
@@ -77,15 +78,31 @@ def block_length_for_gpus(count: int, m: int, gpus: int) -> int:
     return max(min(max(-(-count // blocks), _SHORTEST_FOR_GPUS), _LONGEST_BLOCK), 2 * m)
 
 
-def plan(values: Floats, m: int, earlier: tuple[Floats, Search] | None = None) -> Search:
+def to_search(edges: NDArray[np.int64], rules: Rules) -> NDArray[np.bool_]:
+    """All the tiles between these edges, of which a join's boundary is one."""
+    is_own = edges[:-1] >= rules.boundary
+    return np.outer(~is_own, is_own) if rules.boundary else np.triu(np.outer(is_own, is_own))
+
+
+def moved_on(values: Floats, search: Search, boundary: int, shift: int) -> tuple[Floats, Search]:
+    """A join and its search, with so many missing samples more after the other series."""
+    keys = np.insert(search.keys, boundary, np.full(shift, NO_MATCH))
+    keys[keys != NO_MATCH] += 2 * shift
+    edges = np.where(search.edges >= boundary, search.edges + shift, search.edges)
+    return np.insert(values, boundary, np.full(shift, np.nan)), Search(keys, edges, search.todo)
+
+
+def plan(values: Floats, rules: Rules, earlier: tuple[Floats, Search] | None = None) -> Search:
     """What is left to search of a series, keeping all that a search of an earlier version of it still proves.
 
     Its blocks have any length until it is `cut`.
     """
+    m = rules.window
     count = len(values) - m + 1
     keys, stale = np.full(count, NO_MATCH), np.ones(count, bool)
     if earlier is None or len(earlier[0]) > len(values):
-        return Search(keys, np.array([0, count]), np.ones((1, 1), bool))
+        edges = np.unique([0, rules.boundary, count])
+        return Search(keys, edges, to_search(edges, rules))
     old_values, old = earlier
     known = len(old.keys)
     now = values[: len(old_values)]
@@ -96,7 +113,8 @@ def plan(values: Floats, m: int, earlier: tuple[Floats, Search] | None = None) -
     cuts = np.flatnonzero(np.diff(stale)) + 1
     if len(cuts) > _MOST_CUTS:
         cuts = np.linspace(0, count, _MOST_CUTS).astype(np.int64)
-    edges = np.unique(np.r_[old.edges, cuts, count])
+    edges = np.unique(np.r_[old.edges, cuts, rules.boundary, count])
     origin = np.searchsorted(old.edges, edges[:-1], "right").clip(max=len(old.todo)) - 1
     redo = np.logical_or.reduceat(stale, edges[:-1])
-    return Search(keys, edges, np.triu((old.todo | old.todo.T)[np.ix_(origin, origin)] | redo | redo[:, None]))
+    todo = (old.todo | old.todo.T)[np.ix_(origin, origin)] | redo | redo[:, None]
+    return Search(keys, edges, todo & to_search(edges, rules))

@@ -5,9 +5,10 @@
 
 from typing import Any
 
-from daskmds.jit import inlined
+from daskmds.jit import either, inlined
 from daskmds.profile import vectors as v
-from daskmds.profile.stretches import Bounds, Stretches
+from daskmds.profile.stretches import Bounds, SizedBounds, Stretches
+from daskmds.profile.thresholds import least_covariance
 
 STRIDE = 32  # steps that are summed from 0, and tested together
 
@@ -18,7 +19,46 @@ def follow_error(height: int) -> float:
 
 
 @inlined
-def passing(a: Bounds, i: int, b: Bounds, j: int, cov: Any) -> int:
+def _row_core(a: Bounds, i: int) -> Any:
+    """What `near_cores` needs of it, loaded once for all the columns."""
+    return v.broadcast(a.scale, i), v.broadcast(a.min_rho, i)
+
+
+@inlined
+def _sized_row_core(a: SizedBounds, i: int) -> Any:
+    half_squares, level = v.broadcast(a.sizes.half_squares, i), v.broadcast(a.sizes.level, i)
+    return v.broadcast(a.scale, i), half_squares, level, v.broadcast(a.min_threshold, i)
+
+
+@inlined
+def _near_cores(b: Bounds, j: int, row: Any, cov: Any) -> int:
+    """Flag the lanes in which cores of this covariance pass the first bound."""
+    scale, min_rho = row
+    return v.at_least(v.multiply(v.multiply(cov, scale), v.load(b.scale, j)), v.minimum(min_rho, v.load(b.min_rho, j)))
+
+
+@inlined
+def _near_sized_cores(b: SizedBounds, j: int, row: Any, cov: Any) -> int:
+    scale, half_squares, level, threshold = row
+    gap = v.subtract(level, v.load(b.sizes.level, j))
+    least = least_covariance(half_squares, v.load(b.sizes.half_squares, j), gap, threshold, v.load(b.min_threshold, j))
+    return v.at_least(v.multiply(v.multiply(cov, scale), v.load(b.scale, j)), least)
+
+
+@inlined
+def _passing_sized(a: SizedBounds, i: int, b: SizedBounds, j: int, cov: Any) -> int:
+    lanes = _near_sized_cores(b, j, _sized_row_core(a, i), cov)
+    if not lanes:
+        return 0
+    cov = v.multiply(v.multiply(cov, v.broadcast(a.scale, i)), v.load(b.scale, j))
+    for_row = v.add(v.broadcast(a.min_needed, i), v.load(b.min_half_squares, j))
+    for_column = v.add(v.broadcast(a.min_half_squares, i), v.load(b.min_needed, j))
+    upper = v.fma(v.broadcast(a.max_rest, i), v.load(b.max_rest, j), cov)
+    return lanes & v.at_least(upper, v.minimum(for_row, for_column))
+
+
+@inlined
+def _passing(a: Bounds, i: int, b: Bounds, j: int, cov: Any) -> int:
     """Flag the lanes in which cores of this covariance pass both bounds."""
     rho = v.multiply(v.multiply(cov, v.broadcast(a.scale, i)), v.load(b.scale, j))
     lanes = v.at_least(rho, v.minimum(v.broadcast(a.min_rho, i), v.load(b.min_rho, j)))
@@ -28,6 +68,10 @@ def passing(a: Bounds, i: int, b: Bounds, j: int, cov: Any) -> int:
     sin = v.multiply(v.broadcast(a.max_sin, i), v.load(b.max_sin, j))
     upper = v.fma(v.minimum(v.maximum(rho, v.filled(rho, 0.0)), v.filled(rho, 1.0)), cos, sin)
     return lanes & v.at_least(upper, v.minimum(v.broadcast(a.min_threshold, i), v.load(b.min_threshold, j)))
+
+
+row_core, near_cores = either(_row_core, _sized_row_core), either(_near_cores, _near_sized_cores)
+passing = either(_passing, _passing_sized)
 
 
 @inlined
@@ -72,12 +116,21 @@ def of_windows(a: Stretches, i: int, b: Stretches, j: int, products: Any, window
 
 
 @inlined
+def _threshold(sizes: Any, a: Stretches, i: int, b: Stretches, j: int) -> Any:
+    own, other = v.broadcast(a.threshold, i), v.load(b.threshold, j)
+    if sizes is None:
+        return v.minimum(own, other)
+    gap = v.subtract(v.broadcast(sizes.level, i), v.load(b.sizes.level, j))
+    return least_covariance(v.broadcast(sizes.half_squares, i), v.load(b.sizes.half_squares, j), gap, own, other)
+
+
+@inlined
 def margins(a: Stretches, i: int, b: Stretches, j: int, cov: Any, steps: int) -> tuple[Any, Any]:
     """A stride's increment, and by how much each diagonal's best pair passes its threshold."""
     increment, margin = v.filled(cov, 0.0), v.filled(cov, -1.0)
     for s in range(steps):
         scale = v.multiply(v.broadcast(a.inverse, i + s), v.load(b.inverse, j + s))
-        threshold = v.minimum(v.broadcast(a.threshold, i + s), v.load(b.threshold, j + s))
+        threshold = _threshold(a.sizes, a, i + s, b, j + s)
         margin = v.maximum(v.subtract(v.multiply(v.add(cov, increment), scale), threshold), margin)
         term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
         increment = v.add(increment, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))

@@ -6,24 +6,32 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from daskmds.profile.kernel import Rules
-from daskmds.profile.plan import Search
-from daskmds.profile.windows import Floats
+from daskmds.profile.plan import Search, moved_on
+from daskmds.profile.rules import SHAPE, Rules
+from daskmds.profile.windows import Floats, rescaled
 from daskmds.store.objects import Objects
 from daskmds.store.parquet import cache_key, cached, encode
 from daskmds.store.results import fingerprint
 from daskmds.store.writer import Writer
 
 
-def load(store: Objects | None, rules: Rules) -> tuple[Floats, Search] | None:
-    matches = cached(store, "matches")
-    series = cached(store, f"grid/{matches[1]['grid']}") if matches and matches[1]["rules"] == rules._asdict() else None
-    if not matches or not series:
+def load(store: Objects | None, rules: Rules, factor: float = 1.0) -> tuple[Floats, Search] | None:
+    """As a search by these rules, of a series that is `rescaled` by this factor."""
+    if not (matches := cached(store, "matches")):
+        return None
+    old = Rules(**matches[1]["rules"])
+    shift = rules.boundary - old.boundary
+    is_alike = old._replace(boundary=rules.boundary) == rules and (shift == 0 or (shift > 0 and old.boundary > 0))
+    if not is_alike or not (series := cached(store, f"grid/{matches[1]['grid']}")):
+        return None
+    values = series[0]["value"].to_numpy()
+    if rules.normalize != SHAPE and rescaled(values)[1] != factor:  # its grades are in other units
         return None
     edges = np.array(matches[1]["edges"])
     blocks = len(edges) - 1
     todo = np.unpackbits(np.frombuffer(bytes.fromhex(matches[1]["todo"]), np.uint8), count=blocks**2).astype(bool)
-    return series[0]["value"].to_numpy(), Search(matches[0]["key"].to_numpy().copy(), edges, todo.reshape(blocks, -1))
+    search = Search(matches[0]["key"].to_numpy().copy(), edges, todo.reshape(blocks, -1))
+    return moved_on(values, search, old.boundary, shift) if shift else (values, search)
 
 
 def saver(values: Floats, rules: Rules, search: Search, has_series: bool) -> Callable[[Writer], None]:

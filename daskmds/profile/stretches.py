@@ -5,12 +5,13 @@ windows. Its samples are centred on the cores' and scaled to a norm of 1, so tha
 constant. A *part* is fewer windows, whose core is longer; from one part to the next it moves by a *block* of samples.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, inner, pasted, reduction
+from daskmds.jit import callee, either, inner, pasted, reduction
+from daskmds.profile import euclidean
 from daskmds.profile.bound import (
     MOST_SCALE,
     NOT_A_READING,
@@ -25,6 +26,9 @@ from daskmds.profile.vectors import LANES, Reals, aligned, widen_minima
 from daskmds.profile.windows import Floats
 
 _MARGIN = 4 * LANES  # for loads that hang over the end
+_ROUNDING = 2.0**-23  # of a test by sizes
+_LEAST_SCALE = 1e-30  # of a flat stretch
+_LEVEL_ERROR = 2.0**-32  # of a stretch's squares: what its levels' rounding may add to a squared gap
 
 
 class Bounds(NamedTuple):
@@ -35,6 +39,29 @@ class Bounds(NamedTuple):
     max_cos: Reals
     max_sin: Reals
     min_threshold: Reals
+    sizes: None
+
+
+class SizedBounds(NamedTuple):
+    """As `Bounds`, if sizes count. All are in the tile's unit."""
+
+    scale: Reals  # the stretch's norm
+    sizes: "Sizes"  # of the core
+    max_rest: Reals  # the norm of what a window has beyond its core
+    min_half_squares: Reals  # of a window
+    min_needed: Reals  # of a window's half squares plus its threshold
+    min_threshold: Reals
+
+
+class Sizes(NamedTuple):
+    half_squares: Reals
+    level: Reals
+
+
+def _allocated(kind: Any, length: int, **given: Any) -> Any:
+    """A named tuple whose other fields are arrays."""
+    names = [name for name in kind._fields if name not in given]
+    return kind(**dict(zip(names, aligned(len(names), length, np.float32), strict=True)), **given)
 
 
 class Stretches(NamedTuple):
@@ -55,16 +82,25 @@ class Stretches(NamedTuple):
     dg: Reals
     inverse: Reals  # NaN if it takes no part
     threshold: Reals
-    of_cores: Bounds
-    of_parts: Bounds
+    sizes: Any  # Sizes, or None
+    of_cores: Any  # Bounds, or SizedBounds
+    of_parts: Any
 
     @classmethod
-    def of(cls, count: int, cores: int, height: int, part_height: int, m: int) -> "Stretches":
+    def of(cls, count: int, cores: int, height: int, part_height: int, m: int, has_sizes: bool) -> "Stretches":
         room = (cores + height + m + _MARGIN) // LANES * LANES
-        names = [name for name, kind in cls.__annotations__.items() if kind == Reals]
-        arrays = dict(zip(names, aligned(len(names), count * room, np.float32), strict=True))
-        of_cores, of_parts = (Bounds(*aligned(len(Bounds._fields), count * room, np.float32)) for _ in range(2))
-        return cls(m, height, part_height, cores, room, of_cores=of_cores, of_parts=of_parts, **arrays)
+        sizes = [_allocated(Sizes, count * room) if has_sizes else None for _ in range(3)]
+        bounds = [_allocated(SizedBounds if has_sizes else Bounds, count * room, sizes=own) for own in sizes[1:]]
+        shape = {"m": m, "height": height, "part_height": part_height, "cores": cores, "room": room}
+        return _allocated(cls, count * room, **shape, sizes=sizes[0], of_cores=bounds[0], of_parts=bounds[1])
+
+
+class _Origin(NamedTuple):
+    """What a stretch's samples had."""
+
+    norm: float
+    mean: float  # rounded like the samples
+    mean_rest: float  # rounded like their spread
 
 
 class Scratch(NamedTuple):
@@ -80,8 +116,8 @@ class Scratch(NamedTuple):
 
 
 @reduction
-def _centre(x: Floats, start: int, stop: int) -> None:
-    """Subtract the mean of some of the readings from all."""
+def _centre(x: Floats, start: int, stop: int) -> float:
+    """Subtract the mean of some of the readings from all, and return it."""
     total, count, some = 0.0, 0, x[start:stop]
     for k in range(len(some)):
         is_reading = abs(some[k]) < NOT_A_READING
@@ -90,6 +126,7 @@ def _centre(x: Floats, start: int, stop: int) -> None:
     mean = total / max(count, 1)
     for k in range(len(x)):
         x[k] -= mean
+    return mean
 
 
 @reduction
@@ -135,26 +172,26 @@ def fill(stretches: Stretches, side: Side, first_cores: NDArray[np.int64], scrat
     for k in range(len(first_cores)):
         at, first = k * stretches.room, first_cores[k] - stretches.height + 1
         x = scratch.samples[: stretches.cores + stretches.height - 1 + stretches.m]  # and one more, for the last step
-        unit = _set_samples(stretches, at, side, first, x)
+        origin = _set_samples(stretches, at, side, first, x)
         _set_steps(stretches, at, x)
-        _set_norms(stretches, at, side, first, unit, scratch)
-        _set_blocks_and_angles(stretches, at, x, scratch)
+        _set_blocks(stretches, at, x, scratch)
+        _set_cores(stretches, at, side, first, origin, x, scratch)
 
 
 @pasted
-def _set_samples(stretches: Stretches, at: int, side: Side, first: int, x: Floats) -> float:
-    """Also leave them in x. Return the norm that they had."""
+def _set_samples(stretches: Stretches, at: int, side: Side, first: int, x: Floats) -> _Origin:
+    """Also leave them in x."""
     given, own = side.windows.samples[max(first, 0) : first + len(x) - 1], x[max(-first, 0) :]
     for i in range(len(x)):
         x[i] = np.nan
     for i in range(len(given)):
         own[i] = given[i]
-    for _ in range(2):  # the first mean is rounded like the samples, the second like their spread
-        _centre(x, stretches.height - 1, stretches.cores + stretches.m - 1)
+    mean = _centre(x, stretches.height - 1, stretches.cores + stretches.m - 1)
+    mean_rest = _centre(x, stretches.height - 1, stretches.cores + stretches.m - 1)
     unit, samples = _normalise(x), stretches.samples[at:]
     for i in range(len(x)):
         samples[i] = x[i]
-    return unit
+    return _Origin(unit, mean, mean_rest)
 
 
 @pasted
@@ -181,12 +218,20 @@ def _set_norms(stretches: Stretches, at: int, side: Side, first: int, unit: floa
 
 
 @pasted
-def _set_blocks_and_angles(stretches: Stretches, at: int, x: Floats, scratch: Scratch) -> None:
-    m, windows, least, most = stretches.m, len(x) - stretches.m, scratch.least, scratch.most
+def _set_blocks(stretches: Stretches, at: int, x: Floats, scratch: Scratch) -> None:
     error, blocks, block_norm = len(x) * SQUARES_ERROR, len(x) - stretches.part_height, stretches.block_norm[at + 1 :]
     _slide(x, stretches.part_height, blocks, stretches.block_level[at + 1 :], scratch.squares)
     for i in range(blocks):
         block_norm[i] = np.sqrt(np.float32(scratch.squares[i] + error))
+
+
+@callee
+def _set_angles(
+    stretches: Stretches, at: int, side: Side, first: int, origin: _Origin, x: Floats, scratch: Scratch
+) -> None:
+    m, windows, least, most = stretches.m, len(x) - stretches.m, scratch.least, scratch.most
+    _set_norms(stretches, at, side, first, origin.norm, scratch)
+    error = len(x) * SQUARES_ERROR
     width = 1
     for bounds, wider, levels in (
         (stretches.of_parts, stretches.part_height, stretches.part_level[at:]),
@@ -207,20 +252,62 @@ def _set_blocks_and_angles(stretches: Stretches, at: int, x: Floats, scratch: Sc
 
 
 @callee
-def set_thresholds(threshold: Reals, min_correlation: Floats, first: int, start: int, stop: int) -> None:
-    """Copy some of a stretch's from the side, in which its first window is `first`."""
-    start, stop = max(start, -first), min(stop, len(min_correlation) - first)
-    known, threshold = min_correlation[first + start : first + max(start, stop)], threshold[start:]
-    for i in range(len(known)):
-        threshold[i] = threshold_of(known[i])
+def _set_sizes(
+    stretches: Stretches, at: int, side: Side, first: int, origin: _Origin, x: Floats, scratch: Scratch
+) -> None:
+    m, windows, least, most, units = stretches.m, len(x) - stretches.m, scratch.least, scratch.most, side.sizes
+    norm = origin.norm * units.unit
+    scale, error = min(max(norm, _LEAST_SCALE), MOST_SCALE), len(x) * SQUARES_ERROR
+    for i in range(windows):
+        stretches.inverse[at + i], least[i], most[i] = np.nan, np.inf, np.inf
+        if 0 <= first + i < len(side.keys) and side.inverse[first + i]:
+            least[i], level = euclidean.window_sizes(units, side.windows, first + i, m, _ROUNDING)
+            stretches.sizes.half_squares[at + i], stretches.sizes.level[at + i] = least[i], level
+            stretches.inverse[at + i], most[i] = scale, -((side.windows.norm[first + i] * units.unit) ** 2)
+    width = 1
+    for bounds, wider, levels in (
+        (stretches.of_parts, stretches.part_height, stretches.part_level[at:]),
+        (stretches.of_cores, stretches.height, scratch.levels),
+    ):
+        count, length = windows - wider + 1, m - wider + 1
+        widen_minima(least, windows, width, wider)
+        widen_minima(most, windows, width, wider)
+        _slide(x[wider - 1 :], length, count, levels, scratch.squares)
+        to_mean = origin.norm / np.sqrt(length)
+        for c in range(count):
+            squares = max(scratch.squares[c] - error, 0.0) * norm * norm
+            level = euclidean.level_of(units, origin.mean, origin.mean_rest + levels[c] * to_mean, length)
+            half_squares, level = euclidean.sizes_of(squares, level, _ROUNDING)
+            if norm >= MOST_SCALE:  # beside so wild a sample, its sums say nothing
+                half_squares, level, squares = -(MOST_SCALE**2), 0.0, 0.0
+            bounds.sizes.half_squares[at + c] = half_squares - _LEVEL_ERROR * scale * scale
+            bounds.sizes.level[at + c], bounds.min_half_squares[at + c] = level, least[c]
+            bounds.max_rest[at + c] = np.sqrt(max(-most[c] * (1 + 8 * _ROUNDING) - squares, 0.0))
+            bounds.scale[at + c] = scale if least[c] < np.inf else np.nan
+        width = wider
+
+
+_set_cores = either(_set_angles, _set_sizes)
 
 
 @callee
-def set_bounds(stretches: Stretches, k: int, min_correlation: Floats, core: int, scratch: Scratch) -> None:
+def set_thresholds(units: Any, threshold: Reals, min_score: Floats, first: int, start: int, stop: int) -> None:
+    """Copy some of a stretch's from the side, in which its first window is `first`."""
+    start, stop = max(start, -first), min(stop, len(min_score) - first)
+    known, threshold = min_score[first + start : first + max(start, stop)], threshold[start:]
+    for i in range(len(known)):
+        if units is None:
+            threshold[i] = threshold_of(known[i])
+        else:
+            threshold[i] = euclidean.threshold_of(units, known[i], _ROUNDING)
+
+
+@callee
+def _set_bounds(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
     """Bring stretch k up to date with the side's best matches."""
     at, windows = k * stretches.room, stretches.cores + stretches.height - 1
     threshold, inverse, least, most = stretches.threshold[at:], stretches.inverse[at:], scratch.least, scratch.most
-    set_thresholds(threshold, min_correlation, core - stretches.height + 1, 0, windows)
+    set_thresholds(side.sizes, threshold, side.min_score, core - stretches.height + 1, 0, windows)
     for i in range(windows):
         least[i] = threshold[i] if inverse[i] > 0 else np.inf
         most[i] = unexplained_of(threshold[i], inverse[i]) if inverse[i] > 0 else np.inf
@@ -232,3 +319,24 @@ def set_bounds(stretches: Stretches, k: int, min_correlation: Floats, core: int,
         for c in range(windows - wider + 1):
             min_threshold[c], min_rho[c] = least[c], min_rho_of(most[c], scale[c])
         width = wider
+
+
+@callee
+def _set_sized_bounds(stretches: Stretches, k: int, side: Side, core: int, scratch: Scratch) -> None:
+    at, windows = k * stretches.room, stretches.cores + stretches.height - 1
+    threshold, inverse, least, needed = stretches.threshold[at:], stretches.inverse[at:], scratch.least, scratch.most
+    set_thresholds(side.sizes, threshold, side.min_score, core - stretches.height + 1, 0, windows)
+    half_squares, width = stretches.sizes.half_squares[at:], 1
+    for i in range(windows):
+        least[i] = threshold[i] if inverse[i] > 0 else np.inf
+        needed[i] = least[i] + half_squares[i]
+    for bounds, wider in (stretches.of_parts, stretches.part_height), (stretches.of_cores, stretches.height):
+        min_threshold, min_needed = bounds.min_threshold[at:], bounds.min_needed[at:]
+        widen_minima(least, windows, width, wider)
+        widen_minima(needed, windows, width, wider)
+        for c in range(windows - wider + 1):
+            min_threshold[c], min_needed[c] = least[c], needed[c]
+        width = wider
+
+
+set_bounds = either(_set_bounds, _set_sized_bounds)

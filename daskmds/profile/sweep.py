@@ -19,6 +19,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from daskmds.jit import callee, inlined, inner, pasted
+from daskmds.profile import thresholds
 from daskmds.profile import vectors as v
 from daskmds.profile.layout import Layout, Scaled, lay_out, set_thresholds, slide_minimum, stride_for
 from daskmds.profile.replay import Side, Sums, replay
@@ -187,11 +188,7 @@ def _coarse(a: Scaled, i: int, b: Scaled, j: int, upper: Any, stride: int) -> tu
         increment = v.fma(v.patch_rows(a.df, i + s), v.patch_columns(b.dg, j + s), increment)
         increment = v.fma(v.patch_rows(a.dg, i + s), v.patch_columns(b.df, j + s), increment)
         peak = v.maximum(peak, increment)
-    threshold = v.minimum(
-        v.multiply(v.patch_rows(a.min_threshold, i), v.patch_columns(b.min_norm, j)),
-        v.multiply(v.patch_rows(a.min_norm, i), v.patch_columns(b.min_threshold, j)),
-    )
-    return increment, v.not_negative(v.subtract(v.add(upper, peak), threshold))
+    return increment, v.not_negative(v.subtract(v.add(upper, peak), thresholds.of_stride(a, i, b, j)))
 
 
 @inlined
@@ -208,10 +205,7 @@ def _fine(a: Scaled, i: int, b: Scaled, j: int, scratch: Reals, stride: int) -> 
             row, column = i - lane + s, j + s
             increment = v.fma(v.part_rows(a.df, row), v.part_columns(b.dg, column), increment)
             increment = v.fma(v.part_rows(a.dg, row), v.part_columns(b.df, column), increment)
-            cov = v.add(upper, increment)
-            for_row = v.excess(cov, v.part_rows(a.threshold, row), v.part_columns(b.norm, column))
-            for_column = v.excess(cov, v.part_rows(a.norm, row), v.part_columns(b.threshold, column))
-            signs = v.join_signs(signs, for_row, for_column)
+            signs = thresholds.joined_signs(a, row, b, column, v.add(upper, increment), signs)
         v.store(scratch, lane, increment)
         registers |= v.sign_clear(signs) << lane // LANES
     return v.load_patch(scratch, 0), registers
@@ -226,11 +220,7 @@ def _test_register(a: Scaled, i: int, b: Scaled, j: int, lanes: _Lanes, lane: in
         term = v.multiply(v.broadcast(a.df, i + s), v.load(b.dg, j + s))
         increment = v.add(increment, v.fma(v.broadcast(a.dg, i + s), v.load(b.df, j + s), term))
         upper = v.fma(v.broadcast(a.error, i + s), v.load(b.error, j + s), v.add(start, increment))
-        threshold = v.minimum(
-            v.multiply(v.broadcast(a.threshold, i + s), v.load(b.norm, j + s)),
-            v.multiply(v.broadcast(a.norm, i + s), v.load(b.threshold, j + s)),
-        )
-        margin = v.maximum(margin, v.subtract(upper, threshold))
+        margin = v.maximum(margin, v.subtract(upper, thresholds.of_register(a, i + s, b, j + s)))
     v.store(lanes.margin, 0, margin)
     return v.not_negative(margin)
 

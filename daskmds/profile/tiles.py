@@ -10,10 +10,11 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from daskmds import tasks
-from daskmds.profile.kernel import Rules, TileFunction
-from daskmds.profile.matches import Keys
+from daskmds.profile.kernel import TileFunction
+from daskmds.profile.matches import UNBEATABLE, Keys
 from daskmds.profile.plan import Search
 from daskmds.profile.replay import Block
+from daskmds.profile.rules import Rules
 from daskmds.profile.windows import Floats
 
 Improvements = tuple[NDArray[np.int32], Keys]  # the windows that a tile improved, and their new keys
@@ -31,8 +32,8 @@ def _tile(rules: Rules, compute: TileFunction, firsts: list[int], *sides: Any) -
     """`sides` are each block's samples and keys in turn."""
     blocks = [Block(*each) for each in zip(firsts, sides[::2], sides[1::2], strict=True)]
     improvements = []
-    for block, keys in zip(blocks, compute(blocks[0], blocks[-1], rules), strict=False):
-        better = np.flatnonzero(keys < block.keys)
+    for block, keys in zip(blocks, compute(blocks[0], blocks[-1], rules)[-len(blocks) :], strict=True):
+        better = np.flatnonzero((keys < block.keys) & (keys != UNBEATABLE))
         improvements.append(((better + block.first).astype(np.int32), keys[better]))
     return improvements
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from daskmds.jit import inlined, inner, pasted
 from daskmds.profile import fft
 from daskmds.profile import vectors as v
-from daskmds.profile.registers import STRIDE, margins, of_windows, passing, passing_parts
+from daskmds.profile.registers import STRIDE, margins, near_cores, of_windows, passing, passing_parts, row_core
 from daskmds.profile.replay import Side, Sums, replay
 from daskmds.profile.stretches import Scratch, Stretches, set_bounds, set_thresholds
 from daskmds.profile.sweep import best_lane
@@ -77,11 +77,11 @@ def visit_all(work: Work, batch: NDArray[np.int64]) -> None:
     down, across, hop = work.down, work.across, work.across.cores
     rows, columns, limits, affordable = work.rows, work.columns, work.limits, GIVE_UP * hop * down.height
     for k in range(len(batch)):
-        set_bounds(down, k, rows.min_correlation, (batch[k] + 1) * down.height - 1, work.scratch)
+        set_bounds(down, k, rows, (batch[k] + 1) * down.height - 1, work.scratch)
     for stretch in range(len(work.stretch_excess)):
         transformed, stop = -1, min(hop, len(columns.keys) + down.height - 1 - stretch * hop)
         if work.raised[stretch] > hop:
-            set_bounds(across, stretch, columns.min_correlation, stretch * hop, work.scratch)
+            set_bounds(across, stretch, columns, stretch * hop, work.scratch)
             work.raised[stretch] = 0
         for k in range(len(batch)):
             core = (batch[k] + 1) * down.height - 1
@@ -96,7 +96,7 @@ def visit_all(work: Work, batch: NDArray[np.int64]) -> None:
             cost, raised = _visit(work, _Visit(k, core, stretch), start // LANES, (stop + LANES - 1) // LANES, most)
             if raised:
                 work.raised[stretch] += raised
-                set_bounds(down, k, rows.min_correlation, core, work.scratch)
+                set_bounds(down, k, rows, core, work.scratch)
             excess = min(cost / affordable - 1, _MOST_EXCESS)
             work.core_excess[batch[k]] += np.inf if cost > most else excess
             work.stretch_excess[stretch] += excess
@@ -110,14 +110,12 @@ def _visit(work: Work, visit: _Visit, start: int, stop: int, most: float) -> tup
     """Search some registers of the stretch, unless that costs too much. Return the cost and the keys improved."""
     a, b, z, exits, hits = work.down, work.across, work.z[visit.k % 2 * LANES :], work.table.exit, work.hits
     i, j = visit.k * a.room, visit.stretch * b.room
-    scale, min_rho = v.broadcast(a.of_cores.scale, i), v.broadcast(a.of_cores.min_rho, i)
-    error, count = v.filled(scale, work.transform_error), 0
-    scaled_error = v.multiply(error, scale)
+    row = row_core(a.of_cores, i)
+    error, count = v.filled(row[0], work.transform_error), 0
     for register in range(start, stop):  # without a branch, which would often be mispredicted
         c, cov = j + register * LANES, v.load(z, exits[np.uint64(register)])
-        rho = v.multiply(v.fma(cov, scale, scaled_error), v.load(b.of_cores.scale, c))
         hits[np.uint64(count)] = register
-        count += v.at_least(rho, v.minimum(min_rho, v.load(b.of_cores.min_rho, c))) != 0
+        count += near_cores(b.of_cores, c, row, v.add(cov, error)) != 0
     cost, raised = 0.0, 0
     _spread(hits, count)
     for hit in range(count):
@@ -188,6 +186,8 @@ def _replay(work: Work, visit: _Visit, column: int, lane: int, step: int, steps:
     cost = _PER_REPLAYED * steps + _PER_DIRECT_TERM * min(a.m, 16 * (start - work.sums.row[lane]))
     raised = replay(rows, columns, a.m, start, stop, shift, work.sums, lane)
     column += lane + step
-    set_thresholds(a.threshold[visit.k * a.room :], rows.min_correlation, first_row, step, step + steps)
-    set_thresholds(b.threshold[visit.stretch * b.room :], columns.min_correlation, first_column, column, column + steps)
+    set_thresholds(rows.sizes, a.threshold[visit.k * a.room :], rows.min_score, first_row, step, step + steps)
+    set_thresholds(
+        rows.sizes, b.threshold[visit.stretch * b.room :], columns.min_score, first_column, column, column + steps
+    )
     return cost if raised < 0 else 0.0, max(raised, 0)

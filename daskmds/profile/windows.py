@@ -12,6 +12,7 @@ Mask = NDArray[np.bool_]
 
 OK, FLAT, MISSING, PAST_THE_END, NO_NEIGHBOR = range(5)
 STATUS_MEANINGS = "ok flat missing past_the_end no_neighbour"
+NONE_IS_FLAT = -1.0  # as a noise floor
 
 # Sums of squares must fit float64; `rescaled` centres the series between these bounds.
 _HUGE, _TINY = 1e140, 1e-140
@@ -49,7 +50,7 @@ def describe(samples: Floats, m: int, noise_floor: float = 0.0, first: int = 0) 
     count = len(samples) - m + 1
     samples = np.require(samples, np.float64, ["C", "W"])
     windows = Windows(samples, np.empty(count), np.empty(count), np.empty(count, np.int8))
-    _describe(windows, m, max(noise_floor, _TINY), first % m, np.empty((m, 4)))
+    _describe(windows, m, noise_floor if noise_floor < 0 else max(noise_floor, _TINY), first % m, np.empty((m, 4)))
     return windows
 
 
@@ -76,7 +77,8 @@ def _describe(windows: Windows, m: int, noise_floor: float, phase: int, heads: F
             windows.mean_offset[i] = (x[pivot] - x[i]) + (heads[k, 0] + delta * (after / m))
             windows.norm[i] = norm
             spread = max(high, heads[k, 3]) - min(low, heads[k, 2])
-            windows.status[i] = MISSING if not norm < _HUGE else FLAT if spread <= noise_floor else OK
+            is_whole = norm < _HUGE and abs(x[i]) < _HUGE
+            windows.status[i] = MISSING if not is_whole else FLAT if spread <= noise_floor else OK
 
 
 @callee

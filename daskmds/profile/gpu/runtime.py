@@ -39,9 +39,10 @@ def ported(function: Any, replaced: dict[Any, Any] | None = None) -> Any:
     """One of the CPU's compiled functions and all that it calls, compiled for the GPU, but for those replaced."""
     if replaced and function in replaced:
         return replaced[function]
-    source = function.py_func
+    source = getattr(function, "variants", [function])[0].py_func
     names = {name: source.__globals__.get(name) for name in source.__code__.co_names}
-    callees = {name: ported(callee, replaced) for name, callee in names.items() if is_jitted(callee)}
+    compiled = {name: callee for name, callee in names.items() if is_jitted(callee) or hasattr(callee, "variants")}
+    callees = {name: ported(callee, replaced) for name, callee in compiled.items()}
     return device_function(FunctionType(source.__code__, source.__globals__ | callees))
 
 

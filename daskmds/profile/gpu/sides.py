@@ -21,4 +21,5 @@ def upload(side: Side, m: int) -> Uploaded:
     samples = side.windows.samples
     if not (is_reading := np.abs(samples) < NOT_A_READING).all():
         samples = samples[np.maximum.accumulate(np.where(is_reading, np.arange(len(samples)), is_reading.argmax()))]
-    return uploaded(Uploaded(side, describe(np.pad(samples, PAD, "edge"), m)))
+    # A kernel takes no None.
+    return uploaded(Uploaded(side._replace(sizes=0), describe(np.pad(samples, PAD, "edge"), m)))

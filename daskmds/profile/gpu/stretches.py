@@ -111,18 +111,18 @@ def bounds_of(stretches: Stretches, side: Side) -> Bounds:
     """By the best matches so far."""
     height = stretches.height
     least = xp.full((4, stretches.first + len(stretches.unit) * stretches.spacing + height), np.inf)
-    launch(_by_window, side.inverse, side.min_correlation, height - 1, least)
+    launch(_by_window, side.inverse, side.min_score, height - 1, least)
     bounds = Bounds(*xp.empty((len(Bounds._fields), stretches.squares.size), np.float32))
     launch(_by_core, stretches, slide_minimum(least, height), bounds)
     return bounds
 
 
 @kernel
-def _by_window(inverse: Array, min_correlation: Array, blanks_before: int, out: Array) -> None:
+def _by_window(inverse: Array, min_score: Array, blanks_before: int, out: Array) -> None:
     """The four numbers of which a core needs the least, in the data's units."""
     for i in range(cuda.grid(1), len(inverse), cuda.gridsize(1)):
         if inverse[i]:
-            at, squares, threshold = blanks_before + i, 1 / inverse[i] ** 2, _threshold_of(min_correlation[i])
+            at, squares, threshold = blanks_before + i, 1 / inverse[i] ** 2, _threshold_of(min_score[i])
             out[0, at], out[1, at] = squares, -squares
             out[2, at], out[3, at] = _unexplained_of(threshold, inverse[i]), threshold
 

@@ -125,7 +125,7 @@ def settle(rows: Side, columns: Side, m: int, doubts: Doubts) -> None:
     for at in range(cuda.grid(1), min(doubts.pairs.count[0], len(doubts.most_correlation)), cuda.gridsize(1)):
         i = np.int64(doubts.pairs.places[at, 0])
         j = i + doubts.pairs.places[at, 1]
-        if doubts.most_correlation[at] >= min(rows.min_correlation[i], columns.min_correlation[j]):
+        if doubts.most_correlation[at] >= min(rows.min_score[i], columns.min_score[j]):
             cov = _covariance(rows.windows, i, columns.windows, j, m)
             grade = _grade_of(cov * (rows.inverse[i] * columns.inverse[j]))
             _record(rows, i, columns, j, grade, columns.first + j - rows.first - i)

@@ -39,7 +39,7 @@ _step_terms = ported(windows.step_terms)
 class _Side(NamedTuple):
     filled: Windows
     max_norm: Array  # the largest norm that a leg meets from each of those windows on
-    min_correlation: Array
+    min_score: Array
     inverse: Array
 
 
@@ -64,7 +64,7 @@ class Sweep:
     def _side(self, own: Uploaded) -> _Side:
         norm, reach = own.filled.norm, self.leg + _EACH
         negated = xp.concatenate([xp.where(norm < np.inf, -norm, -np.inf), xp.zeros(reach - 1)])
-        return viewed(_Side(own.filled, -slide_minimum(negated, reach), own.side.min_correlation, own.side.inverse))
+        return viewed(_Side(own.filled, -slide_minimum(negated, reach), own.side.min_score, own.side.inverse))
 
     def scan(self, rows: range, shifts: range, strips: Queue) -> None:
         """Add the strips of these rows and diagonals that may matter to the queue."""
@@ -83,7 +83,7 @@ def _load(side: _Side, m: int, first: int, out: Array) -> None:
         out[_DF, k], out[_DG, k] = _step_terms(side.filled, np.uint64(PAD + i + 1), np.uint64(m))
         if 0 <= i < len(side.inverse) and side.inverse[i]:
             norm = side.filled.norm[PAD + i]
-            out[_NORM, k], out[_THRESHOLD, k] = norm, side.min_correlation[i] * norm
+            out[_NORM, k], out[_THRESHOLD, k] = norm, side.min_score[i] * norm
         else:
             out[_NORM, k], out[_THRESHOLD, k] = np.inf, np.inf
 

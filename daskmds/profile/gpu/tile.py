@@ -19,9 +19,10 @@ from daskmds.profile.gpu.runtime import downloaded, kernel, launch, memory, port
 from daskmds.profile.gpu.sides import Uploaded, upload
 from daskmds.profile.gpu.strips import Doubts, Queue
 from daskmds.profile.gpu.sweep import BAND, Sweep
-from daskmds.profile.kernel import Rules, sides
+from daskmds.profile.kernel import sides
 from daskmds.profile.matches import Keys
 from daskmds.profile.replay import Block, Side
+from daskmds.profile.rules import Rules
 
 _WORTH_CHOOSING, _LEAST_ROUND, _LONGEST_LAUNCH = 0.05, 0.02, 0.1  # seconds, by the pilot's costs
 _WIDENING = 3  # a round has this many times the diagonals of all before it
@@ -30,7 +31,7 @@ _BYTES_A_STRIP = 100  # of the GPU's memory, of which their queue and their tran
 
 # Tiles take turns on one thread, by which CuPy keeps its plans. Meanwhile a few more are described and uploaded.
 _GPU, _UNDER_WAY = ThreadPoolExecutor(1), threading.Semaphore(4)
-_min_correlation_against = ported(replay.min_correlation_against)
+_min_score_against = ported(replay.min_score_against)
 
 
 def compute_tile(rows: Block, columns: Block, rules: Rules) -> tuple[Keys, Keys]:
@@ -44,9 +45,9 @@ def compute_tile(rows: Block, columns: Block, rules: Rules) -> tuple[Keys, Keys]
 
 
 @kernel
-def _set_min_correlations(side: Side, other_start: int, other_stop: int, least_offset: int) -> None:
+def _set_min_scores(side: Side, other_start: int, other_stop: int, least_offset: int) -> None:
     for i in range(cuda.grid(1), len(side.keys), cuda.gridsize(1)):
-        side.min_correlation[i] = _min_correlation_against(side, i, other_start, other_stop, least_offset)
+        side.min_score[i] = _min_score_against(side, i, other_start, other_stop, least_offset)
 
 
 class Tile:
@@ -64,7 +65,7 @@ class Tile:
         start = done = max(self.lowest, 0)
         end, shorter = self.columns if self.lowest >= 0 else max(self.rows, self.columns), min(self.rows, self.columns)
         while done < end:
-            self._set_min_correlations(done if self.lowest >= 0 else self.lowest)
+            self._set_min_scores(done if self.lowest >= 0 else self.lowest)
             # Where the sweep is taken for want of good thresholds, all its strips are followed.
             cores, cost = None, self.pilot.cost_of_following(self.sweep.strip)
             if (done > start or self.apart) and shorter * (end - done) * self.pilot.cost_of_sweep > _WORTH_CHOOSING:
@@ -81,9 +82,9 @@ class Tile:
         both = range(start, min(stop, self.columns)), range(max(start - period, self.lowest), stop - period)
         return [shifts for shifts in both if shifts]
 
-    def _set_min_correlations(self, least_shift: int) -> None:
+    def _set_min_scores(self, least_shift: int) -> None:
         for side, other in self.views, self.views[::-1]:
-            launch(_set_min_correlations, side, other.first, other.first + len(other.keys), self.apart + least_shift)
+            launch(_set_min_scores, side, other.first, other.first + len(other.keys), self.apart + least_shift)
 
     def _round(self, cores: Cores | None, bands: list[range]) -> None:
         """Where too many grades are in doubt it is repeated, and then few pass the thresholds that it has set."""
