@@ -59,7 +59,7 @@ def callee(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile as `callee`, always into the caller, so that vectors stay in registers."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath=False)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 def pasted(function: F) -> F:
@@ -70,6 +70,11 @@ def pasted(function: F) -> F:
 def reduction(function: F) -> F:
     """Compile as `inner`, letting sums be reordered so that they vectorise."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
+def unreordered(function: F) -> F:
+    """Compile as `inlined`, for a `reduction` to call: otherwise it would inherit the leave to reorder."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath=False)
 
 
 def either(normalised: F, euclidean: F) -> F:

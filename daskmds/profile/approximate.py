@@ -99,6 +99,13 @@ def _score(ours: Windows, i: int, theirs: Windows, j: int, rules: Rules, cov: fl
 
 
 @callee
+def _seed_grade(rules: Rules, score: float) -> int:
+    if rules.normalize == SHAPE:
+        return min(grade_of(score) + SEED_PENALTY, WORST_GRADE)
+    return euclidean.grade_of(-score) + SEED_PENALTY if score else 0  # two equal flat windows leave no doubt
+
+
+@callee
 def _compared(rows: Region, columns: Region, rules: Rules, start: int, other: int) -> tuple[float, float]:
     """Their score and their covariance."""
     i, j = start - rows.first, other - columns.first
@@ -154,9 +161,8 @@ def _refine(
             a, b, cov = i, j, best_cov
             for _ in range(2 * reach):
                 score = _score(ours, a, theirs, b, rules, cov)
-                grade = grade_of(score) if rules.normalize == SHAPE else euclidean.grade_of(abs(score))
                 at = rows.first + a - first
-                keys[at] = min(keys[at], key_of(min(grade + SEED_PENALTY, WORST_GRADE), best_diagonal))
+                keys[at] = min(keys[at], key_of(_seed_grade(rules, score), best_diagonal))
                 a, b = a + direction, b + direction
                 if not (_is_like(ours, a, i) and _is_like(theirs, b, j)):
                     break

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmds.jit import inlined, reduction
+from daskmds.jit import inlined, reduction, unreordered
 from daskmds.profile.matches import worst_winning_grade
 from daskmds.profile.windows import OK, Floats, Windows
 
@@ -108,9 +108,8 @@ def differences(x: Floats, x_pivot: float, y: Floats, y_pivot: float) -> tuple[f
     return total, squares
 
 
-@inlined
+@unreordered
 def _difference(x: float, x_pivot: float, y: float, y_pivot: float) -> float:
-    """Apart from `differences`, which may reorder what it adds."""
     return (x - x_pivot) - (y - y_pivot)
 
 

@@ -12,7 +12,7 @@ from daskmds import durations, tasks
 from daskmds.errors import InputError, refuse_changed, whole_number
 from daskmds.history.held import History
 from daskmds.history.series import Series
-from daskmds.profile import devices, pilot, plan, resume
+from daskmds.profile import devices, flats, pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
 from daskmds.profile.comparable import comparable
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
@@ -181,12 +181,13 @@ def choose_method(job: Job) -> pilot.Method:
     if job.device == devices.CUDA:
         search.cut(valid, plan.block_length_for_gpus(len(valid), rules.window, tasks.process_count()))
         return pilot.ON_GPU
-    method, most_pairs = pilot.SWEEPING, min(search.left(), float(valid.sum()) ** 2 / 2)
+    searched = valid if rules.normalize == SHAPE else valid & ~flats.seem_flat(job.scaled.samples, rules.window)
+    method, most_pairs = pilot.SWEEPING, min(search.left(), float(searched.sum()) ** 2 / 2)
     if most_pairs > _WORTH_SEEDING and rules.window >= _LEAST_SEEDED_WINDOW:
         # Good matches from the start let the bound rule out more, and spare the tiles many that are soon beaten.
         if (unmatched := rules.may_match(valid) & (search.keys == NO_MATCH)).any():
             approximate_matches(job.scaled, search.keys, int(unmatched.argmax()))
-        method = pilot.choose(job.scaled.samples, rules, search, float(valid.mean()))
+        method = pilot.choose(job.scaled.samples, rules, search, float(searched.mean()))
     search.cut(valid, plan.block_length(len(valid), rules.window, method.cost, tasks.thread_count()))
     return method
 

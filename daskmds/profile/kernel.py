@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskmds.profile import euclidean, products, sweep
+from daskmds.profile import euclidean, flats, products, sweep
 from daskmds.profile.cores import search_by_cores
 from daskmds.profile.layout import runs_of
 from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH, SEED_PENALTY, UNBEATABLE, Keys
@@ -34,7 +34,10 @@ def sides(rows: Block, columns: Block, rules: Rules) -> tuple[Side, Side]:
     across = side_of(columns, theirs, rows, m, units)
     if rules.past_only:
         rows = rows._replace(keys=np.full(len(rows.keys), UNBEATABLE))
-    return across if rows is columns else side_of(rows, ours, columns, m, units), across
+    down = across if rows is columns else side_of(rows, ours, columns, m, units)
+    if units:
+        flats.drop_spare(down, across, rules)
+    return down, across
 
 
 def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP) -> tuple[Keys, Keys]:
@@ -43,8 +46,8 @@ def compute_tile(rows: Block, columns: Block, rules: Rules, height: int = SWEEP)
     m, nearest = rules.window, rules.exclusion + 1
     if rows is columns and len(down.keys) >= _LEAST_BANDED:
         nearest = _settle_ties(down, across, m, nearest)
-    if down.sizes:
-        _drop_spare_flats(down, across, rules, nearest)
+    elif rules.boundary and len(down.keys) >= _LEAST_BANDED:
+        _settle_ties_of_join(down, across, m)
     valid_rows, valid_columns = down.inverse > 0, across.inverse > 0
     if min(down.min_score.min(), across.min_score.min()) < np.inf:
         offsets = range(nearest, MOST_SAMPLES)
@@ -88,13 +91,27 @@ def _settle_ties(rows: Side, columns: Side, m: int, nearest: int) -> int:
     one in the bands needs no more.
     """
     valid = columns.inverse > 0
+    valid_rows = valid if rows is columns else rows.inverse > 0
     for width in _BANDS:
         if nearest >= len(valid) or _may_tie(columns).sum() <= _FEW * valid.sum():
             break
-        _visit_all(rows, valid, columns, valid, m, range(nearest, nearest + width))
+        _visit_all(rows, valid_rows, columns, valid, m, range(nearest, nearest + width))
         nearest += width
         set_min_scores(columns, rows.first, rows.first + len(valid), nearest)
     return nearest
+
+
+def _settle_ties_of_join(rows: Side, columns: Side, m: int) -> None:
+    """Likewise, with bands of the last rows, which are the nearest. Those searched take no further part."""
+    valid, stop = columns.inverse > 0, len(rows.keys)
+    for width in _BANDS:
+        if not stop or _may_tie(columns).sum() <= _FEW * valid.sum():
+            break
+        start, band = max(stop - width, 0), rows.inverse > 0
+        band[:start] = False
+        _visit_all(rows, band, columns, valid & _open_span(columns), m, range(1, MOST_SAMPLES))
+        rows.inverse[start:], stop = 0, start
+        set_min_scores(columns, rows.first, rows.first + stop, 0)
 
 
 def _may_tie(side: Side) -> Mask:
@@ -102,22 +119,3 @@ def _may_tie(side: Side) -> Mask:
     if side.sizes:
         is_perfect |= side.min_score >= -_TIE * side.windows.norm**2
     return (is_perfect | (side.keys == NO_MATCH)) & (side.min_score < np.inf)
-
-
-def _drop_spare_flats(rows: Side, columns: Side, rules: Rules, nearest: int) -> None:
-    """Equal flat windows tie as neighbours, and the nearest wins. Let the others take no part, unless they can improve.
-
-    If the sides lie apart, that is one for each value. If not, it is either end of a flat stretch, or a window at the
-    edge of the exclusion, which is searched first.
-    """
-    lies_apart = columns.first - rows.first - len(rows.keys) >= rules.exclusion
-    flats = [np.flatnonzero((side.inverse > 0) & (side.windows.norm == 0)) for side in (rows, columns)]
-    if not lies_apart and nearest == rules.exclusion + 1 and any(map(len, flats)):
-        _visit_all(rows, rows.inverse > 0, columns, columns.inverse > 0, rules.window, range(nearest, nearest + 1))
-    for side, flat in (rows, flats[0][::-1]), (columns, flats[1]):
-        if lies_apart:
-            values = side.windows.samples[flat] * (rules.normalize != CENTRED)
-            spare = np.delete(flat, np.unique(values, return_index=True)[1])
-        else:
-            spare = flat[1:-1][np.abs(flat[2:] - flat[:-2]) == 2]
-        side.inverse[spare[side.min_score[spare] == np.inf]] = 0

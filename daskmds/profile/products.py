@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, either, inlined, inner
+from daskmds.jit import either, inlined, inner, pasted
 from daskmds.profile import euclidean
 from daskmds.profile import vectors as v
 from daskmds.profile.replay import Side, Sums, replay
@@ -113,7 +113,7 @@ def _search(a: _Lags, b: _Lags, reach: NDArray[np.int64], m: int, nearest: int, 
                     _replay(a, i, b, j, m, nearest, registers, margins, sums)
 
 
-@callee
+@pasted
 def _replay(
     a: _Lags, i: int, b: _Lags, j: int, m: int, nearest: int, registers: int, margins: Reals, sums: Sums
 ) -> None:

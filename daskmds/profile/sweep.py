@@ -18,7 +18,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from daskmds.jit import callee, inlined, inner, pasted
+from daskmds.jit import inlined, inner, pasted
 from daskmds.profile import thresholds
 from daskmds.profile import vectors as v
 from daskmds.profile.layout import Layout, Scaled, lay_out, set_thresholds, slide_minimum, stride_for
@@ -225,7 +225,7 @@ def _test_register(a: Scaled, i: int, b: Scaled, j: int, lanes: _Lanes, lane: in
     return v.not_negative(margin)
 
 
-@callee
+@pasted
 def _replay(
     rows: Layout,
     down: Run,
