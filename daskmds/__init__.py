@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from daskmds.history.read_records import read_records as read_records
     from daskmds.history.read_series import read_series as read_series
     from daskmds.profile.dataset import matrix_profile as matrix_profile
+    from daskmds.profile.search import search as search
     from daskmds.salient.atlas import salient_map as salient_map
     from daskmds.salient.mds import embed as embed
     from daskmds.salient.selection import select_salient as select_salient
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "read_series": "history.read_series",
     "matrix_profile": "profile.dataset",
+    "search": "profile.search",
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",

@@ -8,10 +8,10 @@ import xarray as xr
 from hard_series import drawn, walk, with_values, with_voids
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import assert_nearest
+from oracles import assert_nearest, compared
 
 import daskmds as dm
-from daskmds.profile import job, kernel, pilot, products, sweep, tiles
+from daskmds.profile import job, kernel, nearest, pilot, products, sweep, tiles
 
 HARD = with_voids(600)
 SIZED = "mean", False
@@ -134,3 +134,29 @@ def test_the_other_series_is_taken_in_the_same_units():
 def test_refusals(options, cause):
     with pytest.raises(dm.InputError, match=cause):
         dm.matrix_profile(timed(walk(99)), 10, **options)
+
+
+@pytest.mark.parametrize("normalize", [True, *SIZED])
+def test_a_search_takes_the_best_that_overlap_none_before_by_half(normalize, monkeypatch):
+    monkeypatch.setattr(nearest, "_SEGMENT", 700)
+    monkeypatch.setattr(nearest, "_CELL", 16)
+    for name, series in with_voids(1500).items():
+        rows = compared(series, 30, normalize)
+        at = np.flatnonzero(np.ptp(rows, axis=1) > 0)[7]
+        unit = np.abs(rows[at]).max()
+        left = np.nan_to_num(np.linalg.norm((rows - rows[at]) / unit, axis=1), nan=np.inf)
+        found = dm.search(series, series[at : at + 30], 1500, normalize)
+        assert (np.diff(found["distance"]) >= 0).all() and (np.diff(np.sort(found["start"])) > 15).all()
+        for start, distance in zip(found["start"].values, found["distance"].values / unit, strict=True):
+            np.testing.assert_allclose([left[start], distance], left.min(), 1e-6, 1e-8, err_msg=name)
+            left[max(start - 15, 0) : start + 16] = np.inf
+        assert np.isinf(left).all()
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [([1, 2, 3], "at least 4"), (walk(100), "at most"), ([1, 2, np.nan, 3], "missing"), ([2] * 9, "constant")],
+)
+def test_bad_queries(query, cause):
+    with pytest.raises(dm.InputError, match=cause):
+        dm.search(walk(99), query)

@@ -116,9 +116,6 @@ def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
     title, distance_units = "z-normalised distance to the nearest window", "1"
     if job.rules.normalize != SHAPE:
         distance, title, distance_units = distance / job.factor, "distance to the nearest window", units
-    # netCDF has no booleans.
-    options = {key: int(value) if isinstance(value, bool) else value for key, value in job.rules.options().items()}
-    options |= {"against_samples": job.rules.boundary - 1} if job.rules.boundary else {}
     return xr.Dataset(
         {
             "value": variable(dim, array.values, name, units),
@@ -127,5 +124,5 @@ def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
             "status": flags(dim, padded(status, PAST_THE_END), "status of the window", STATUS_MEANINGS),
         },
         coords=array.coords,
-        attrs={**options, **about, "windows_lost": float(np.mean(status == MISSING))},
+        attrs={**job.rules.attrs(), **about, "windows_lost": float(np.mean(status == MISSING))},
     )

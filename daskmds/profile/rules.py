@@ -26,6 +26,11 @@ class Rules(NamedTuple):
         own = {"window": self.window, "exclusion": self.exclusion, "noise_floor": self.noise_floor}
         return own | {"normalize": option_of(self.normalize), "past_only": self.past_only and not self.boundary}
 
+    def attrs(self) -> dict[str, Any]:
+        """For a result. netCDF has no booleans."""
+        attrs = {name: int(value) if isinstance(value, bool) else value for name, value in self.options().items()}
+        return attrs | ({"against_samples": self.boundary - 1} if self.boundary else {})
+
     def describe(self, samples: Floats, first: int = 0) -> Windows:
         flat = self.noise_floor if self.noise_floor or self.normalize == SHAPE else NONE_IS_FLAT
         return describe(samples, self.window, flat, first)
