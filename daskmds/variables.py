@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 _OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
-family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component"""
+family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component
+family_value discord_rank discord_distance discord_neighbor window_length window_bits_saved"""
 
 
 def dataset(result: Any) -> Any:

@@ -24,14 +24,14 @@ class Aligner:
 
     def best_shift(self, members: Starts) -> int:
         """Find the pattern's edges: the m lags at which the members' steps differ most from the series' at large."""
-        m, count, divergence = self.m, len(self.valid), self._divergence(members)
+        m, count, divergence = self.m, len(self.valid), self.divergence(members)
         sums = np.cumsum(divergence)
         merit = sums[m - 1 :] - sums[: 2 * m + 1] - self._off_centre(divergence)
         shifted = members[:, None] + np.arange(-m, m + 1)
         fitting = (self.valid[shifted.clip(0, count - 1)] & (shifted >= 0) & (shifted < count)).sum(0)
         return int(np.where(2 * fitting >= fitting.max(), merit, -np.inf).argmax()) - m
 
-    def _divergence(self, members: Starts) -> Floats:
+    def divergence(self, members: Starts) -> Floats:
         """For lags from -m to 2m: 1 + twice the Kullback-Leibler divergence of the members' scores from the series'."""
         m, count = self.m, len(members)
         at = (members[:, None] + np.arange(-m, 2 * m)).clip(1, len(self.samples) - 1)

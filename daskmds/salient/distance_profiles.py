@@ -7,8 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from daskmds import tasks
+from daskmds.profile.rules import RAW, SHAPE
 from daskmds.profile.windows import OK, Floats, Windows, describe
-from daskmds.salient.description_length import Singles, residual_floor, savings
+from daskmds.salient.description_length import BY_SHAPE, Comparison, Singles, residual_floor, savings
 from daskmds.salient.normal_scores import SAMPLE_SIZE, SCORES, quantiles_of, ranks, sampled, smoothed
 from daskmds.salient.picks import Starts
 
@@ -29,9 +30,13 @@ class Segment(NamedTuple):
     windows: Windows
     floor: Singles
     roughness: Singles
+    comparison: Comparison = BY_SHAPE
 
     def peaks(self, shape: Floats, largest_step: float) -> tuple[Starts, Floats]:
-        """One distance profile: the windows that fit the shape better than those around, and their correlations."""
+        """One distance profile: the windows that fit the shape better than those around, and their fits.
+
+        A fit is the correlation or, if sizes count, 1 less the squared distance as a share of both windows' squares.
+        """
         m, count = len(shape), len(self.floor)
         transforms = max(1, round(count / max(8 * m, 4096)))
         size = fft.next_fast_len(-(-count // transforms) + m, real=True)
@@ -42,17 +47,27 @@ class Segment(NamedTuple):
             np.subtract(self.windows.samples[1:], self.windows.samples[:-1], out=steps[: count + m - 2])
         steps[~(np.abs(steps) < largest_step)] = 0
         centred = shape - shape.mean()
-        step_weights = -np.cumsum(centred) / (np.linalg.norm(centred) or 1)
+        norm = np.linalg.norm(centred)
+        step_weights = -np.cumsum(centred) / (norm or 1)
         spectra = fft.rfft(sliding_window_view(steps, size)[::hop])
         spectra *= fft.rfft(step_weights, size).conj()
         cell = max(1, m // _PEAK_CELLS)
         correlation = np.zeros(-(-count // cell) * cell)
         dots = fft.irfft(spectra, size, overwrite_x=True)[:, :hop].ravel()[:count]
-        np.divide(dots, self.windows.norm, out=correlation[:count], where=self.windows.status == OK)
+        np.divide(dots, self._divisors(shape.mean(), norm or 1, m), out=correlation[:count], where=self.windows.status == OK)
         best = correlation.reshape(-1, cell).argmax(1) + np.arange(0, len(correlation), cell)
         maxima = np.pad(correlation[best], 1)
-        best = best[(maxima[1:-1] > maxima[:-2]) & (maxima[1:-1] >= maxima[2:]) & (maxima[1:-1] > 0)]
+        least = 0 if self.comparison.normalize == SHAPE else 0.5  # it must explain more than it leaves
+        best = best[(maxima[1:-1] > maxima[:-2]) & (maxima[1:-1] >= maxima[2:]) & (maxima[1:-1] > least)]
         return best + self.first, correlation[best]
+
+    def _divisors(self, mean: float, norm: Any, m: int) -> Floats:
+        own = self.windows
+        if self.comparison.normalize == SHAPE:
+            return own.norm
+        gaps = (own.samples[: len(own.norm)] - mean) + own.mean_offset if self.comparison.normalize == RAW else 0
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (own.norm**2 + norm**2 + m * gaps**2) / (2 * norm)
 
     def roughness_savings(self, starts: Starts, mean_roughness: Floats) -> Floats:
         """The bits saved by knowing at which lags the window is rough and at which smooth."""
@@ -68,17 +83,17 @@ class Segment(NamedTuple):
         return np.where(self.floor[starts - self.first] < _ROUGHNESS_FLOOR, bits, 0)
 
 
-def _rebuilt(first: int, samples: Floats, status: Any, floor: Singles, roughness: Singles) -> Segment:
+def _rebuilt(first: int, samples: Floats, status: Any, floor: Singles, roughness: Singles, comparison: Comparison) -> Segment:
     """A worker finds the windows' means and norms itself, which halves what the scheduler holds."""
     windows = describe(samples, len(samples) - len(status) + 1, first=first)
-    return Segment(first, windows._replace(status=status), floor, roughness)
+    return Segment(first, windows._replace(status=status), floor, roughness, comparison)
 
 
 def _matches(
     shape: Floats, mean_roughness: Floats, largest_step: float, segment: Segment
 ) -> tuple[Starts, Floats, Floats]:
     starts = segment.peaks(shape, largest_step)[0]
-    saved = savings(segment.windows, segment.floor, starts - segment.first, shape)
+    saved = savings(segment.windows, segment.floor, starts - segment.first, shape, None, segment.comparison)
     return starts, saved, segment.roughness_savings(starts, mean_roughness)
 
 
@@ -99,18 +114,19 @@ def _roughness(samples: Floats, length: int) -> Singles:
 class Matcher:
     """Finds and scores a shape's matches in one series, segment by segment."""
 
-    def __init__(self, windows: Windows, m: int) -> None:
+    def __init__(self, windows: Windows, m: int, normalize: int) -> None:
         self.windows, self.m, self.valid = windows, m, windows.status == OK
         self.count, norms = len(self.valid), windows.norm[self.valid]
-        event_norm = float(np.quantile(norms[:: 1 + len(norms) // SAMPLE_SIZE], _EVENT_QUANTILE))
+        comparison = Comparison(normalize, np.sort(norms[:: 1 + len(norms) // SAMPLE_SIZE]))
+        event_norm = float(np.quantile(comparison.norms, _EVENT_QUANTILE))
         self.largest_step = _LARGEST_STEP * event_norm
         length = max(_SEGMENT, 32 * m)
-        self.whole = Segment(0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length))
+        self.whole = Segment(0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length), comparison)
         segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
         self._is_brief = len(segments) == 1
         if tasks.is_remote(self._is_brief):
             calls = [
-                tasks.task(_rebuilt, s.first, s.windows.samples, s.windows.status, s.floor, s.roughness)
+                tasks.task(_rebuilt, s.first, s.windows.samples, s.windows.status, s.floor, s.roughness, comparison)
                 for s in segments
             ]
             self._segments = tasks.persist(calls)
@@ -119,10 +135,10 @@ class Matcher:
 
     def segment(self, start: int, stop: int) -> Segment:
         samples, own = slice(start, stop + self.m - 1), slice(start, stop)
-        return Segment(start, self.windows.between(start, stop), self.whole.floor[own], self.whole.roughness[samples])
+        return Segment(start, self.windows.between(start, stop), self.whole.floor[own], self.whole.roughness[samples], self.whole.comparison)
 
     def savings(self, starts: Starts, shapes: Any, spans: Starts | None = None) -> Floats:
-        return savings(self.windows, self.whole.floor, starts, shapes, spans)
+        return savings(self.windows, self.whole.floor, starts, shapes, spans, self.whole.comparison)
 
     def mean_roughness(self, members: Starts) -> Floats:
         """The members' mean roughness by lag, smoothed the more the fewer they are."""

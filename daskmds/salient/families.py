@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmds import tasks
+from daskmds.profile.rules import SHAPE
 from daskmds.profile.windows import Floats
 from daskmds.salient.alignment import Aligner
 from daskmds.salient.distance_profiles import Matcher
+from daskmds.salient.merging import Move, moves
 from daskmds.salient.overlaps import best_first, best_set, near
 from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts
 
@@ -25,24 +27,40 @@ _SEED_DISTANCE = 0.85  # windows: a seed this near a strong member belongs to it
 # A pick is a flank of another family's that is this near, in windows, and gains this many times more.
 _FLANK_DISTANCE, _FLANK_GAIN = 1.25, 2.5
 _MOST_FLANKS = 0.75  # of a family's members
+_NO_PICKS = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
 
-class _Family(NamedTuple):
-    """Every window that the shape fits well enough to save more than its place costs, overlapping or not."""
+class _Model(NamedTuple):
+    """One of a family's shapes."""
 
-    shape: Floats
+    family: int
+    core: Starts
+    shrinkage: float  # of what its roughness saves
+    cost: float  # of a member
+    # Every window that it fits well enough to save more than that, overlapping or not.
     starts: Starts
     gains: Floats  # bits, net of that cost
+
+
+class Members(NamedTuple):
+    starts: Starts  # ascending
+    cost: float  # of each
+    bits_by_lag: Floats  # that each saves, from a window before its start to two after
+
+
+def _total(by_shape: Floats, by_roughness: Floats) -> Floats:
+    """Roughness by itself makes no member."""
+    return np.where(by_shape > 0, by_shape + by_roughness, -np.inf)
 
 
 class _Search:
     def __init__(self, profile: Profile) -> None:
         self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
-        self.matcher = Matcher(profile.windows, self.m)
+        self.matcher = Matcher(profile.windows, self.m, profile.normalize)
         self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
         self.half = max(1, self.m // 2)
         self.cost = np.log2(np.count_nonzero(self.matcher.valid)) + _MODEL_BITS  # of a lone member
-        self.claimed = np.empty(0, np.int64)  # the strong members of all families so far
+        self.claimed = profile.discords  # and the strong members of all families so far
 
     def is_free(self, starts: Starts) -> np.ndarray:
         return ~near(starts, self.claimed, self.half)
@@ -103,55 +121,70 @@ class _Search:
             least = max(self.cost - np.log2(len(starts)), _STRONG * np.median(options[size][: max(size, _FEW)]))
             members = (options[size] > least) | (np.arange(len(starts)) < size)
             shift = self.aligner.best_shift(starts[members][: max(_LEAST_ALIGNED, _MOST_GATHERED // self.m)])
-            core = starts[:size] + shift
-            core = core[(core >= 0) & (core < self.matcher.count)]
-            core = core[self.matcher.valid[core] & self.is_free(core)]
+            core = self.profile.shifted(starts[:size], shift)
+            core = core[self.is_free(core)]
             if len(core) < 2:
                 return None, alike
             if iteration > 0 and abs(shift) <= self.m // 16:
                 break
         return core, alike
 
-    def admit(self, core: Starts) -> _Family | None:
-        shape = self.shapes(core).mean(0)
-        starts, saved, by_roughness = self.matcher.matches(shape, self.matcher.mean_roughness(core))
+    def matches(self, core: Starts) -> tuple[Starts, Floats, Floats, np.ndarray]:
+        """In the whole series: starts, savings by shape and by roughness, and which went into the shape."""
+        starts, saved, by_roughness = self.matcher.matches(self.shapes(core).mean(0), self.matcher.mean_roughness(core))
         saved, own = self.leave_one_out(core, starts, saved)
+        saved[near(starts, self.profile.discords, self.half + 1)] = 0
+        return starts, saved, by_roughness, own
+
+    def admit(self, family: int, core: Starts) -> _Model | None:
+        starts, saved, by_roughness, own = self.matches(core)
         new = np.flatnonzero((saved > 0) & self.is_free(starts))
         new = new[best_first(starts[new], (saved + by_roughness)[new], self.half)]
         by_shape = self.shape_members(core, saved[new[~own[new]]])
         if not by_shape:
             return None
-        # Roughness by itself makes no family and no member, and that of a few members is partly chance.
-        shrinkage = by_shape / (by_shape + _FEW)
-        total = np.where(saved > 0, saved + shrinkage * by_roughness, -np.inf)
+        shrinkage = by_shape / (by_shape + _FEW)  # the roughness of a few members is partly chance
+        total = _total(saved, shrinkage * by_roughness)
         cost = self.best_total(total[new])[1]
         members = new[total[new] > cost]
         if len(members) < 2:
             return None
         self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= _STRONG * np.median(saved[members])]])
-        return _Family(shape, starts[total > cost], total[total > cost] - cost)
+        return _Model(family, core, shrinkage, cost, starts[total > cost], total[total > cost] - cost)
+
+    def moved(self, model: _Model, move: Move) -> _Model:
+        family = move.stronger if move.separation < np.inf else model.family
+        if not move.shift:
+            return model._replace(family=family)
+        if len(core := self.profile.shifted(model.core, move.shift)) < 2:
+            return model._replace(family=family, starts=core[:0], gains=np.empty(0))
+        starts, saved, by_roughness, _ = self.matches(core)
+        gains = _total(saved, model.shrinkage * by_roughness) - model.cost
+        return model._replace(family=family, core=core, starts=starts[gains > 0], gains=gains[gains > 0])
 
     def seeds(self) -> tuple[Starts, Floats]:
         """The lowest profile value of each half window, and what its neighbour saves on it."""
         profile = self.profile
-        distance = np.where(profile.neighbor >= 0, profile.distance, np.inf)
+        distance = np.where(profile.is_matched, profile.distance, np.inf)
+        if profile.normalize != SHAPE:  # or the faintest would always be the nearest
+            distance /= np.where(self.matcher.valid, profile.windows.norm, 1)
         cells = np.pad(distance, (0, -len(distance) % self.half), constant_values=np.inf).reshape(-1, self.half)
         seeds = (cells.argmin(1) + self.half * np.arange(len(cells)))[np.isfinite(cells.min(1))]
         parts = np.array_split(seeds, 1 + len(seeds) * self.m // _MOST_GATHERED)
         saved = tasks.on_driver(lambda part: self.matcher.savings(part, self.shapes(profile.neighbor[part])), parts)
         return seeds, np.concatenate(saved)
 
-    def families(self) -> list[_Family]:
+    def models(self, most: int) -> list[_Model]:
         neighbor, (seeds, saved) = self.profile.neighbor, self.seeds()
         seeds = seeds[np.argsort(-saved, kind="stable")[: np.count_nonzero(saved > 0)]]
-        found: list[_Family] = []
+        found: list[_Model] = []
         failures = 0
         for _ in range(_MOST_SEEDS):
-            if not len(seeds) or failures == _MOST_FAILURES or len(found) == MOST_FAMILIES:
+            if not len(seeds) or failures == _MOST_FAILURES or len(found) == most:
                 break
             pair = np.array([seeds[0], neighbor[seeds[0]]])
             core, alike = self.grow(*pair)
-            family = None if core is None else self.admit(core)
+            family = None if core is None else self.admit(len(found), core)
             failures = 0 if family else failures + 1
             tried = near(seeds, np.sort(pair), self.m)
             if family:
@@ -162,12 +195,12 @@ class _Search:
             seeds = seeds[~tried]
         return found
 
-    def assign(self, families: list[_Family]) -> tuple[Starts, Starts, Floats]:
-        """Share the series out among the families. Return the picks' starts, families and gains."""
+    def assign(self, models: list[_Model]) -> tuple[Starts, Starts, Floats]:
+        """Share the series out among the shapes. Return the picks' starts, shapes and gains."""
         m, gap = self.m, self.m - self.m // 10
-        starts = np.concatenate([family.starts for family in families])
-        gains = np.concatenate([family.gains for family in families])
-        labels = np.repeat(np.arange(len(families)), [len(family.starts) for family in families])
+        starts = np.concatenate([model.starts for model in models])
+        gains = np.concatenate([model.gains for model in models])
+        labels = np.repeat(np.arange(len(models)), [len(model.starts) for model in models])
         order = np.argsort(starts, kind="stable")
         starts, labels, gains = starts[order], labels[order], gains[order]
         taken = best_set(starts, gains, gap)
@@ -176,15 +209,15 @@ class _Search:
         after = np.searchsorted(edges, starts)
         spans = np.column_stack([edges[after - 1] + m - starts, edges[after] - starts]).clip(0, m)
         extra = np.flatnonzero(spans[:, 1] - spans[:, 0] >= max(self.half, 4))
-        for label, family in enumerate(families):
-            own = extra[labels[extra] == label]
-            gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], family.shape, spans[own]) - self.cost)
+        for label, model in enumerate(models):
+            own, shape = extra[labels[extra] == label], self.shapes(model.core).mean(0)
+            gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], shape, spans[own]) - self.cost)
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
         return starts[taken], labels[taken], gains[taken]
 
     def worth_keeping(self, starts: Starts, labels: Starts, gains: Floats, count: int) -> np.ndarray:
-        """The families that still save bits, and are more than the low flank of a stronger one's members."""
+        """The shapes that still save bits, and are more than the low flank of a stronger one's members."""
         order = np.argsort(starts)
         starts, labels, gains = starts[order], labels[order], gains[order]
         norms = self.profile.windows.norm[starts]
@@ -195,18 +228,38 @@ class _Search:
         sizes, flanks, totals = (np.bincount(labels, weights, count) for weights in (None, flank, gains))
         return (sizes >= 2) & (flanks < _MOST_FLANKS * sizes) & (totals > self.cost)
 
+    def settled(self, models: list[_Model]) -> tuple[Starts, Starts, Floats]:
+        """The picks' starts, families and gains, once no shape is to be dropped and no family to be moved."""
+        moved: set[int] = set()
+        while models:
+            starts, labels, gains = self.assign(models)
+            kept = self.worth_keeping(starts, labels, gains, len(models))
+            if not kept.all():
+                models = [model for model, keep in zip(models, kept, strict=True) if keep]
+                continue
+            families = np.array([model.family for model in models])[labels]
+            if not (found := {move.weaker: move for move in moves(self.profile, starts, families, gains, moved)}):
+                return starts, np.unique(families, return_inverse=True)[1], gains
+            models = [self.moved(model, found[model.family]) if model.family in found else model for model in models]
+            moved |= found.keys()
+        return _NO_PICKS
+
+
+def leading_families(profile: Profile, most: int) -> list[Members]:
+    """The first few that are found, each with all its members."""
+    if not profile.is_matched.any():
+        return []
+    search, found = _Search(profile), []
+    for model in search.models(most):
+        starts = np.sort(model.starts[best_first(model.starts, model.gains, search.half)])
+        divergence = search.aligner.divergence(starts[:: 1 + len(starts) * profile.m // _MOST_GATHERED])
+        found.append(Members(starts, model.cost, (divergence - 1) / (2 * np.log(2))))
+    return found
+
 
 def select_families(profile: Profile) -> Picks:
-    search = _Search(profile) if (profile.neighbor >= 0).any() else None
-    families = search.families() if search else []
-    starts, labels, gains = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    while search and families:
-        starts, labels, gains = search.assign(families)
-        kept = search.worth_keeping(starts, labels, gains, len(families))
-        if kept.all():
-            break
-        families = [family for family, keep in zip(families, kept, strict=True) if keep]
-        starts, labels, gains = starts[:0], labels[:0], gains[:0]
+    search = _Search(profile) if profile.is_matched.any() else None
+    starts, labels, gains = search.settled(search.models(MOST_FAMILIES)) if search else _NO_PICKS
     order = np.lexsort((starts, -gains, labels))
     first = np.diff(labels[order], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.

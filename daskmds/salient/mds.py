@@ -5,6 +5,7 @@ import xarray as xr
 
 from daskmds.axes import oriented
 from daskmds.errors import InputError, whole_number
+from daskmds.profile.rules import RAW, SHAPE, normalization
 from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
 from daskmds.variables import dataset, variable
@@ -26,6 +27,16 @@ def _leading(rows: Floats, count: int) -> Floats:
     return axes[np.argsort(-values)].T
 
 
+def _compared(salient: xr.Dataset) -> tuple[Floats, float]:
+    """The picks as `normalize` leaves them, but for a shift common to all; and the unit that they are in."""
+    shapes, normalize = salient["shape"].values, normalization(salient.attrs.get("normalize", True))
+    if normalize == SHAPE or not len(shapes):
+        return shapes, 1.0
+    deviations, means = (salient[name].values[:, None] for name in ("deviation", "mean"))
+    unit = float(deviations.max()) or 1.0  # so that squares fit
+    return shapes * (deviations / unit) + ((means - means[0]) / unit if normalize == RAW else 0), unit
+
+
 def _positions(shapes: Floats, components: int) -> Floats:
     positions = np.zeros((len(shapes), components))
     centred = shapes - shapes.mean(0) if len(shapes) else shapes
@@ -36,13 +47,14 @@ def _positions(shapes: Floats, components: int) -> Floats:
 
 
 def _placed(salient: xr.Dataset, positions: Floats) -> xr.Dataset:
-    shapes = salient["shape"].values
+    shapes, unit = _compared(salient)
+    is_sized = normalization(salient.attrs.get("normalize", True)) != SHAPE
     total = shapes.var(0).sum() * len(shapes) if len(shapes) else 0.0
-    share = (positions**2).sum(0) / total if total > _LEAST_VARIANCE else np.zeros(positions.shape[1])
+    share = ((positions / unit) ** 2).sum(0) / total if total > _LEAST_VARIANCE else np.zeros(positions.shape[1])
     return (
         salient.drop_dims("component", errors="ignore")
         .assign(
-            position=variable(("subsequence", "component"), positions, "position on the map"),
+            position=variable(("subsequence", "component"), positions, "position on the map", salient["mean"].attrs["units"] if is_sized else "1"),
             variance_share=variable("component", share, "share of the shapes' variance along this axis"),
         )
         .assign_coords(component=variable("component", np.arange(positions.shape[1]), "axis of the map"))
@@ -75,7 +87,8 @@ def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
     salient = dataset(salient)
     if not (isinstance(salient, xr.Dataset) and "shape" in salient):
         raise InputError("embed takes a result of select_salient. Call that first, or salient_map.")
-    return _placed(salient, _positions(salient["shape"].values, whole_number("components", components, 1, 1000)))
+    shapes, unit = _compared(salient)
+    return _placed(salient, unit * _positions(shapes, whole_number("components", components, 1, 1000)))
 
 
 def aligned(embedded: xr.Dataset, old_starts: Starts, old_positions: Floats) -> xr.Dataset:

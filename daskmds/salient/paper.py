@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from daskmds.jit import inner
+from daskmds.profile.rules import RAW, SHAPE
 from daskmds.profile.windows import OK
 from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts
 
@@ -16,15 +17,18 @@ Symbols = NDArray[np.uint16]
 
 
 def _extremes(profile: Profile) -> tuple[float, float]:
-    """The least and the greatest sample of all z-normalised windows."""
+    """The least and the greatest sample of all windows, as they are compared."""
     m, windows = profile.m, profile.windows
     valid = np.flatnonzero(windows.status == OK)
     x = np.where(np.isfinite(windows.samples), windows.samples, 0)
     ends = []
     for sign in -1, 1:
         peak = maximum_filter1d(sign * x, m, origin=-(m // 2))[valid]
-        ends.append(sign * np.max((peak - sign * x[valid] - sign * windows.mean_offset[valid]) / windows.norm[valid]))
-    return ends[0] * np.sqrt(m), ends[1] * np.sqrt(m)
+        if profile.normalize != RAW:
+            peak = peak - sign * x[valid] - sign * windows.mean_offset[valid]
+        ends.append(sign * np.max(peak / windows.norm[valid] if profile.normalize == SHAPE else peak))
+    scale = np.sqrt(m) if profile.normalize == SHAPE else 1.0
+    return ends[0] * scale, ends[1] * scale
 
 
 @inner
@@ -92,9 +96,11 @@ class _Candidate:
 
 def select_paper(profile: Profile, bits: int, candidates: int) -> Picks:
     m, total = profile.m, len(profile.distance)
-    matched = np.flatnonzero(profile.neighbor >= 0)
+    matched = np.flatnonzero(profile.is_matched)
     order = matched[np.argsort(profile.distance[matched], kind="stable")]
     following, hidden = np.roll(np.arange(len(order) + 1), -1), np.zeros(total, bool)
+    for start in profile.discords:
+        hidden[max(0, start - m // 2) : start + m // 2 + 1] = True
     low, high = _extremes(profile) if len(matched) else (0.0, 1.0)
     plain_cost, mismatch_cost = m * bits, np.log2(m) + bits
 

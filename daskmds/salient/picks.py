@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmds.profile.windows import Floats, Windows
+from daskmds.profile.rules import RAW, SHAPE
+from daskmds.profile.windows import OK, Floats, Mask, Windows
 
 Starts = NDArray[np.int64]
 
 HYPOTHESIS, COMPRESSIBLE, DISCORD = range(3)
 ROLE_MEANINGS = "hypothesis compressible discord"
+_NONE = np.empty(0, np.int64)
 
 
 class Profile(NamedTuple):
@@ -20,13 +22,29 @@ class Profile(NamedTuple):
     windows: Windows
     distance: Floats
     neighbor: Starts
+    normalize: int = SHAPE
+    discords: Starts = _NONE  # ascending; no pick may overlap one by half
 
-    def shapes(self, starts: Starts) -> Floats:
-        """These windows, z-normalised."""
+    @property
+    def is_matched(self) -> Mask:
+        """Which windows have a shape and a neighbour."""
+        return (self.neighbor >= 0) & (self.windows.status == OK)
+
+    def shifted(self, starts: Starts, shift: int) -> Starts:
+        """Those that then are windows with a shape."""
+        starts = starts[(starts + shift >= 0) & (starts + shift < len(self.distance))] + shift
+        return starts[self.windows.status[starts] == OK]
+
+    def shapes(self, starts: Starts, normalize: int | None = None) -> Floats:
+        """These windows, as they are compared. A flat one is z-normalised to 0."""
+        normalize = self.normalize if normalize is None else normalize
         rows = np.lib.stride_tricks.sliding_window_view(self.windows.samples, self.m)[starts]
-        rows -= rows[:, :1].copy()
-        rows -= self.windows.mean_offset[starts, None]
-        rows *= np.sqrt(self.m) / self.windows.norm[starts, None]
+        if normalize != RAW:
+            rows -= rows[:, :1].copy()
+            rows -= self.windows.mean_offset[starts, None]
+        if normalize == SHAPE:
+            norms = self.windows.norm[starts, None]
+            rows *= np.sqrt(self.m) / np.where(norms > 0, norms, 1)
         return rows
 
 

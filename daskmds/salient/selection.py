@@ -7,10 +7,12 @@ import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError, whole_number
-from daskmds.profile.windows import OK, describe, rescaled
+from daskmds.profile.rules import RAW, SHAPE, normalization
+from daskmds.profile.windows import OK, Floats, describe, rescaled
+from daskmds.salient.discords import Discords, find_discords
 from daskmds.salient.families import select_families
 from daskmds.salient.paper import select_paper
-from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile
+from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile, Starts
 from daskmds.variables import dataset, flags, variable, variable_name
 
 METHODS = ("families", "paper")
@@ -39,7 +41,8 @@ def select_salient(
     bits, candidates : int
         For the paper's method: the depth of discretised windows, and the candidates in each round.
     discords : int
-        Also pick this many of the windows that are farthest from any other.
+        Also pick this many of the windows that are farthest from any other, by shape and size. For a profile of
+        shapes alone, that takes a second profile.
 
     Returns
     -------
@@ -59,18 +62,21 @@ def select_salient(
     options, profile = checked_options(method, bits, candidates, discords), dataset(profile)
     if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
         raise InputError("select_salient takes a finished result of matrix_profile. Call that first, or salient_map.")
+    if "against_samples" in profile.attrs:
+        raise InputError("The neighbours of this profile lie in another series. A map needs one without against.")
     m = int(profile.attrs["window"])
     values, factor = rescaled(profile["value"].values)
     count = len(values) - m + 1
     distance, neighbor = profile["distance"].values[:count], profile["neighbor"].values[:count]
     if count < 1 or neighbor.max() >= count or profile["neighbor"].values[count:].max(initial=-1) >= 0:
         raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
-    source = Profile(m, describe(values, m, profile.attrs["noise_floor"] * factor), distance, neighbor)
+    windows, unusual = describe(values, m, profile.attrs["noise_floor"] * factor), find_discords(profile, options["discords"])
+    source = Profile(m, windows, distance, neighbor, normalization(profile.attrs.get("normalize", True)), np.sort(unusual.start))
     picks = (
         select_paper(source, options["bits"], options["candidates"]) if method == "paper" else select_families(source)
     )
-    picks = _with_discords(source, _by_saving(picks), options["discords"])
-    return _assemble(profile, source, picks, factor).assign_attrs(options)
+    salient = _assemble(profile, source, _with_discords(_by_saving(picks), unusual.start), factor).assign_attrs(options)
+    return salient.assign(_of_discords(salient, unusual)) if options["discords"] else salient
 
 
 def _by_saving(picks: Picks) -> Picks:
@@ -79,20 +85,25 @@ def _by_saving(picks: Picks) -> Picks:
     return picks._replace(family=np.argsort(order)[picks.family])
 
 
-def _with_discords(profile: Profile, picks: Picks, wanted: int) -> Picks:
-    """Add the windows farthest from their neighbours, none overlapping another."""
-    distance = np.where(profile.neighbor >= 0, profile.distance, -1.0) if wanted else np.zeros(1)
-    starts: list[int] = []
-    while len(starts) < wanted and distance[start := int(distance.argmax())] >= 0:
-        starts.append(start)
-        distance[max(0, start - profile.m + 1) : start + profile.m] = -1
-    kept = ~np.isin(picks.start, starts)
+def _with_discords(picks: Picks, starts: Starts) -> Picks:
     added: list[Any] = [starts, DISCORD, -1, 0.0, np.nan]
     columns: list[Any] = [
-        None if old is None else np.append(old[kept], np.broadcast_to(new, len(starts)).astype(old.dtype))
+        None if old is None else np.append(old, np.broadcast_to(new, len(starts)).astype(old.dtype))
         for old, new in zip(picks, added, strict=True)
     ]
     return Picks(*columns)
+
+
+def _of_discords(salient: xr.Dataset, discords: Discords) -> dict[str, xr.Variable]:
+    def padded(values: Any, fill: float, *about: str) -> xr.Variable:
+        before = salient.sizes["subsequence"] - len(values)
+        return variable("subsequence", np.pad(values, (before, 0), constant_values=fill), *about)
+
+    return {
+        "discord_rank": padded(np.arange(len(discords.start)) + 1, -1, "1 for the most unusual; -1 for other picks"),
+        "discord_distance": padded(discords.distance, np.nan, "distance to the nearest window", salient["mean"].attrs["units"]),
+        "discord_neighbor": padded(discords.neighbor, -1, "start of the nearest window; -1 for other picks"),
+    }
 
 
 def _most_frequent(words: Any) -> str:
@@ -102,14 +113,19 @@ def _most_frequent(words: Any) -> str:
 
 def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float) -> xr.Dataset:
     m, start, family, dim = source.m, picks.start, picks.family, profile["value"].dims[0]
-    shapes, member = source.shapes(start), family >= 0
-    size = np.bincount(family[member])
-    means = np.zeros((len(size), m))
-    np.add.at(means, family[member], shapes[member])
-    means /= np.maximum(size, 1)[:, None]
-    apart = np.full(len(start), np.nan)
-    apart[member] = np.linalg.norm(shapes[member] - means[family[member]], axis=1)
     windows, units, each = source.windows, profile["value"].attrs.get("units", "unknown"), "subsequence"
+    shapes, member = source.shapes(start, SHAPE), family >= 0
+    size = np.bincount(family[member])
+    mean = (windows.samples[start] + windows.mean_offset[start]) / factor
+
+    def by_family(rows: Floats) -> Floats:
+        return np.array([rows[family == own].mean(0) for own in range(len(size))]).reshape(-1, m)
+
+    compared = shapes if source.normalize == SHAPE else source.shapes(start)
+    apart, apart_units = np.full(len(start), np.nan), "1"
+    apart[member] = np.linalg.norm(compared[member] - by_family(compared)[family[member]], axis=1)
+    if source.normalize != SHAPE:
+        apart, apart_units = apart / factor, units
     variables = {
         "start": variable(each, start, "index of the first sample"),
         "time": variable(each, profile[dim].values[start], "time of the first sample"),
@@ -117,12 +133,11 @@ def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float)
         "role": flags(each, picks.role, "role in the description", ROLE_MEANINGS),
         "bits_saved": variable(each, picks.bits_saved, "bits saved", "bit"),
         "shape": variable((each, "lag"), shapes, "z-normalised window"),
-        "mean": variable(
-            each, (windows.samples[start] + windows.mean_offset[start]) / factor, "mean of the window", units
-        ),
+        "mean": variable(each, mean, "mean of the window", units),
         "deviation": variable(each, windows.norm[start] / np.sqrt(m) / factor, "standard deviation", units),
-        "family_distance": variable(each, apart, "distance from the family's mean shape"),
-        "family_shape": variable(("pattern", "lag"), means, "mean shape of the family"),
+        "family_distance": variable(each, apart, "distance from the family's mean", apart_units),
+        "family_shape": variable(("pattern", "lag"), by_family(shapes), "mean shape of the family"),
+        "family_value": variable(("pattern", "lag"), by_family(source.shapes(start, RAW)) / factor, "mean of the family", units),
         "family_size": variable("pattern", size, "members of the family"),
         "family_bits_saved": variable(
             "pattern", np.bincount(family[member], picks.bits_saved[member]).astype(float), "bits saved", "bit"
