@@ -77,7 +77,7 @@ def unreordered(function: F) -> F:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath=False)
 
 
-def either(normalised: F, euclidean: F) -> F:
+def either(normalised: F, euclidean: Callable[..., Any]) -> F:
     """One name for two compiled functions: the first where the first argument's `sizes` is None, else the second.
 
     Only the one that is called is compiled.

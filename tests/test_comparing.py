@@ -1,5 +1,7 @@
 """Sizes, joins and left profiles, against brute force."""
 
+import json
+
 import dask
 import numpy as np
 import pandas as pd
@@ -160,3 +162,17 @@ def test_a_search_takes_the_best_that_overlap_none_before_by_half(normalize, mon
 def test_bad_queries(query, cause):
     with pytest.raises(dm.InputError, match=cause):
         dm.search(walk(99), query)
+
+
+def test_the_commands(cli):
+    values = walk(600)
+    values[400:430] = values[100:130] + 50
+    for name, own in ("a", values), ("b", walk(300, 1)):
+        timed(own).rename("power").to_dataframe().to_csv(f"{name}.csv")
+    cli("profile", "a.csv", "--against", "b.csv", "--window", "30min", "--normalize", "false", "--store", "s.zarr")
+    assert_nearest(dm.open_result("s.zarr", "profile"), values, 30, False, walk(300, 1))
+    search = "search", "--store", "s.zarr", "--window", "30min", "--normalize", "mean", "--like"
+    matches = json.loads(cli(*search, "2024-01-01 01:40:30", "--count", 2, "--json").stdout)["matches"]
+    assert sorted(match["time"] for match in matches) == ["2024-01-01 01:40", "2024-01-01 06:40"]
+    assert "does not lie within" in cli(*search, "2024-01-02", status=2).stderr
+    assert "Discord 2: 2024-01-01" in cli("map", "a.csv", "--window", 30, "--past-only", "--discords", 2).stdout

@@ -45,6 +45,8 @@ def test_every_variable_is_described():
     for result in (
         profile,
         dm.embed(dm.select_salient(profile, "paper")),
+        dm.salient_map(simulate.fridge_year(2), discords=1),
+        dm.search(simulate.fridge_year(2), [1, 2, 3, 4]),
         dm.burt_tables(table, 50),
         dm.monitor(table, 50, 2),
     ):

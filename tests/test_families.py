@@ -1,6 +1,7 @@
 import dask
 import labelled
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hard_series import walk
@@ -59,6 +60,36 @@ def test_units_offsets_gaps_and_wild_samples_change_nothing():
 def test_noise_and_standby_form_no_family(m):
     for series in labelled.patternless(20_000, m + 1).values():
         assert dm.salient_map(series, m).attrs["share_picked"] <= 0.01
+
+
+@pytest.mark.parametrize("normalize", ["mean", False])
+def test_one_shape_in_two_sizes_is_two_families_if_sizes_count(normalize):
+    rng = np.random.default_rng(0)
+    series, starts, sizes = rng.normal(100, 1, 6000), 100 + 290 * np.arange(20), rng.permutation([5] * 8 + [90] * 12)
+    starts += rng.integers(0, 90, 20)
+    for start, size in zip(starts, sizes, strict=True):
+        series[start : start + 80] += size * rng.uniform(0.9, 1.1) * SHAPES[0]
+    assert dm.salient_map(series, 80)["family_size"].values.tolist() == [20]
+    for changed in series, series * 1e-45, series + 1e9:
+        atlas = dm.salient_map(changed, 80, normalize=normalize).sortby("start")
+        np.testing.assert_allclose(atlas["start"], starts, atol=8)
+        np.testing.assert_array_equal(atlas["family"], sizes == 5)
+    for noise in labelled.patternless(10_000, 0).values():
+        assert dm.salient_map(noise, 80, normalize=normalize).attrs["share_picked"] <= 0.02
+
+
+def test_a_daily_cycle_is_drawn_at_one_phase(shared):
+    fleet = pd.read_parquet(shared / "data/power/fleet/fleet.parquet")
+    for _, meter in list(fleet.groupby(fleet.columns[0], observed=True))[:21:10]:
+        hours = dm.salient_map(meter.iloc[:, -1].to_numpy(float), 24)["start"].values % 24
+        assert abs(np.exp(2j * np.pi * hours / 24).mean()) > 0.9
+
+
+def test_appliances_are_told_apart_by_size_in_a_whole_house(shared):
+    house = pd.concat(map(pd.read_csv, sorted((shared / "data/power/refit_house2").glob("*2014-0[78]*"))))
+    score = labelled.scoring()["appliance_f"]
+    assert score(house, "Dishwasher", normalize="mean") >= 0.85
+    assert score(house, "Kettle", normalize="mean") >= 0.65
 
 
 def test_a_bag_of_whole_sequences():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from hard_series import walk
+from oracles import compared
 from scipy.spatial.distance import cdist, pdist
 
 import daskmds as dm
@@ -60,6 +61,53 @@ def test_discords_are_the_farthest_windows():
     starts = np.sort(atlas["start"][atlas["role"] == 2])
     assert 950 < starts[0] < 1020 and 2150 < starts[1] < 2230
     assert (atlas["family"][atlas["role"] == 2] == -1).all()
+
+
+def fridge(fault):
+    power = simulate.fridge_year(20).values.copy()
+    if fault == "spike":
+        power[15_000:15_003] += 400
+    elif fault == "never stops":
+        power[15_000:15_900] = np.quantile(power, 0.85)
+    power[5000:9000] = 2 + np.random.default_rng(0).normal(0, 0.3, 4000)  # on standby
+    return power
+
+
+@pytest.mark.parametrize("options", [{}, {"noise_floor": 5}, {"normalize": False}, {"method": "paper"}])
+@pytest.mark.parametrize(("fault", "stop"), [("spike", 15_003), ("never stops", 15_900)])
+def test_the_first_discord_is_the_fault_and_not_standby(fault, stop, options):
+    power = fridge(fault)
+    atlas = dm.salient_map(power, 240, discords=3, **options)
+    is_discord = atlas["role"].values == 2
+    discords, others = atlas.isel(subsequence=is_discord), atlas.isel(subsequence=~is_discord)
+    assert 15_000 - 240 < discords["start"][0] < stop
+    assert discords["discord_rank"].values.tolist() == [1, 2, 3] and (others["discord_rank"] == -1).all()
+    assert abs(others["start"].values[:, None] - discords["start"].values).min() > 120
+    windows = compared(power, 240, options.get("normalize", "mean"))
+    apart = cdist(windows[discords["start"]], windows)
+    apart[abs(discords["start"].values[:, None] - np.arange(len(windows))) <= 60] = np.inf
+    np.testing.assert_allclose(discords["discord_distance"], apart.min(1), rtol=1e-6)
+    np.testing.assert_allclose(apart[range(3), discords["discord_neighbor"]], apart.min(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["families", "paper"])
+@pytest.mark.parametrize("normalize", ["mean", False])
+def test_the_map_keeps_the_distances_of_sizes(normalize, method):
+    power = simulate.fridge_year(3).values + 1e9
+    atlas = dm.salient_map(power, 40, normalize=normalize, method=method, components=40)
+    windows = compared(power, 40, normalize)[atlas["start"]]
+    assert len(windows) > 10
+    np.testing.assert_allclose(cdist(*[atlas["position"]] * 2), cdist(windows, windows), atol=1e-4)
+    assert float(atlas["variance_share"].sum()) == pytest.approx(1)
+    values = np.lib.stride_tricks.sliding_window_view(power, 40)[atlas["start"][atlas["family"] == 0]]
+    np.testing.assert_allclose(atlas["family_value"][0], values.mean(0), rtol=1e-13)
+
+
+def test_a_join_has_no_map():
+    with pytest.raises(dm.InputError, match="against"):
+        dm.select_salient(dm.matrix_profile(walk(99), 10, against=walk(50)))
+    with pytest.raises(dm.InputError, match="against"):
+        dm.salient_map(walk(99), against=walk(50))
 
 
 def test_a_cut_profile_is_refused():

@@ -65,6 +65,7 @@ def inspect(**given: Any) -> int:
 @main.command()
 @options.job
 @options.series
+@options.against
 def profile(**given: Any) -> int:
     """Compute the matrix profile of a series.
 
@@ -83,6 +84,16 @@ def salient_map(**given: Any) -> int:
     INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
     """
     return _do("salient_map", **given)
+
+
+@main.command()
+@options.search
+def search(**given: Any) -> int:
+    """Find where else a stretch of a series occurs.
+
+    INPUT is files, folders, globs or URLs. Without any, it searches what the store holds.
+    """
+    return _do("search", **given)
 
 
 @main.command()
@@ -135,4 +146,4 @@ def run(job: Path) -> int:
     """Run the commands in a TOML job file."""
     from daskmds.cli import jobfile
 
-    return jobfile.run(job, {name: main.commands[name] for name in ("profile", "map", "monitor", "report")})
+    return jobfile.run(job, {name: main.commands[name] for name in ("profile", "map", "monitor", "report", "search")})

@@ -38,17 +38,32 @@ def _files(input: Sequence[str], store: str | None) -> list[File]:
     return expand(list(input))
 
 
+def _read_like(series: Any, input: Sequence[str], flags: dict[str, bool]) -> Any:
+    """Another series, with this one's options and on its step."""
+    from daskmds.history.series import from_files
+
+    asked, found = series.history.manifest.options, series.history.manifest.found
+    asked = {name: found[name] for name in ("every",) if name in found} | asked
+    return from_files(None, expand(list(input)), asked, **flags | {"skip_broken": False})[0]
+
+
 def _of_series(
     analysis: Any, summary: Any, input: Sequence[str] = (), store: str | None = None, **given: Any
 ) -> Summary:
     from daskmds.history.series import from_files
     from daskmds.profile.estimate import estimate
+    from daskmds.profile.job import is_auto
+    from daskmds.salient import auto_window
 
     dry_run, flags = given.pop("dry_run", False), {name: given.pop(name, False) for name in _FLAGS}
     reading, rest = _split(dm.read_series, given)
     rest |= {"revise": flags["revise"]}
     with writing(None if dry_run else store) as writer:  # claimed first: a second run stops before it reads anything
         series = from_files(writer or existing(store), _files(input, store), checked(reading), **flags)[0]
+        if "against" in rest:
+            rest["against"] = _read_like(series, rest["against"], flags)
+        if dry_run and analysis is dm.salient_map and is_auto(rest.get("window")):
+            rest["window"] = auto_window.choose(series, **rest).window or None
         if dry_run:
             facts = estimate(series, **_split(estimate, rest)[0], with_map=analysis is dm.salient_map)
             found = summaries.of_estimate(facts)
@@ -69,6 +84,17 @@ def profile(**given: Any) -> Summary:
 
 def salient_map(**given: Any) -> Summary:
     return _of_series(dm.salient_map, summaries.of_map, **given)
+
+
+def search(like: str, window: str, input: Sequence[str] = (), store: str | None = None, **given: Any) -> Summary:
+    from daskmds.cli.searching import example
+    from daskmds.history.series import from_files
+
+    flags = {name: given.pop(name, False) for name in _FLAGS}
+    reading, rest = _split(dm.read_series, given)
+    series = from_files(existing(store), _files(input, store), checked(reading), **flags)[0]
+    found = dm.search(series, example(series.array, like, window).values, **rest)
+    return summaries.with_input(series.history, summaries.of_search(found))
 
 
 def monitor(

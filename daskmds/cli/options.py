@@ -88,17 +88,54 @@ readings = _together(
     option("--units", help="Of the readings, such as W. [default: the header's]"),
 )
 
-series = _together(
-    option("--window", metavar="LENGTH", help="A count of samples, or a duration such as 8h. Omit for suggestions."),
+normalize = option(
+    "--normalize",
+    metavar="true|mean|false",
+    help="Compare shape alone; shape and size, whatever the base load; or the values. [default: true]",
+)
+series_input = _together(
     readings,
     option("--form", type=click.Choice(["days"]), help="Each row holds a day, where the names do not show it."),
     table,
+)
+
+series = _together(
+    option("--window", metavar="LENGTH", help="A count of samples, or a duration such as 8h. Without it, map chooses."),
+    normalize,
+    series_input,
+    flag("--past-only", "Neighbours are earlier windows."),
     option("--exclusion", metavar="LENGTH", help="Neighbours start further apart. [default: a quarter window]"),
     option("--noise-floor", type=float, help="Windows with at most this range are flat. [default: 0]"),
     flag("--approximate", "A much faster first look; neighbours may not be the nearest."),
     option("--device", type=click.Choice(["cpu", "cuda"]), help="Where the pairs are searched. [default: cpu]"),
     flag("--allow-gaps", "Go on even if gaps void most windows."),
     flag("--dry-run", "Print the tiles, the memory and the time that the command would take, and write nothing."),
+)
+
+against = option(
+    "--against",
+    metavar="INPUT",
+    multiple=True,
+    help="Neighbours are in this series, read as INPUT is. May be repeated.",
+)
+
+search = _together(
+    click.argument("input", nargs=-1),
+    option(
+        "--like",
+        required=True,
+        metavar="TIME",
+        help="Where the example begins: a time in the series' zone, or a sample.",
+    ),
+    option(
+        "--window", required=True, metavar="LENGTH", help="Its length: a count of samples, or a duration such as 2h."
+    ),
+    option("--count", type=int, help="The most matches to list. [default: 10]"),
+    normalize,
+    option("--store", metavar="PATH", help="Search what this store holds too. Nothing is written."),
+    series_input,
+    merging,
+    as_json,
 )
 
 selection = _together(

@@ -12,6 +12,7 @@ from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.variables import meanings
 from daskmds.view import captions
+from daskmds.view.colours import clock
 
 
 class Summary(NamedTuple):
@@ -121,7 +122,46 @@ def of_map(atlas: xr.Dataset) -> Summary:
         for size, bits in zip(atlas["family_size"].values, atlas["family_bits_saved"].values, strict=True)
     ]
     facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": families}
-    return Summary([*_reading(atlas, atlas.attrs["samples"]), captions.picked(atlas)], facts)
+    lines = [*_reading(atlas, atlas.attrs["samples"]), *captions.chosen(atlas), captions.picked(atlas)]
+    if "window_rank" in atlas:
+        facts["windows"] = captions.ranked_windows(atlas)
+    if "discord_rank" in atlas:
+        discords = atlas.isel(subsequence=atlas["discord_rank"].values > 0)
+        names = {name: f"discord_{name}" for name in ("rank", "distance", "neighbor")} | {"start": "start"}
+        columns = {name: discords[own].values.tolist() for name, own in names.items()}
+        columns |= {
+            "time": _moments(atlas, discords["time"]),
+            "neighbor_time": _moments(atlas, discords["discord_neighbor_time"]),
+        }
+        facts["unusual"] = _rows(columns)
+        lines += [
+            f"Discord {row['rank']}: {row['time']}, {_amount(row['distance'], discords['discord_distance'])} from its "
+            f"nearest match at {row['neighbor_time']}."
+            for row in facts["unusual"]
+        ]
+    return Summary(lines, facts)
+
+
+def _rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _moments(result: xr.Dataset, times: xr.DataArray) -> list[str]:
+    """As local clocks showed them."""
+    zone = result.attrs.get("timezone", "none")
+    return [moment + f" {zone}" * (zone != "none") for moment in captions.moments(clock(result, times.values)[0])]
+
+
+def _amount(value: float, of: xr.DataArray) -> str:
+    return f"{value:.4g}" + f" {of.attrs['units']}" * (of.attrs["units"] not in ("1", "unknown"))
+
+
+def of_search(found: xr.Dataset) -> Summary:
+    columns = {name: found[name].values.tolist() for name in ("start", "distance")}
+    matches = _rows(columns | {"time": _moments(found, found["time"])})
+    lines = [*of_reading(found.attrs, found.attrs["samples"]), f"The nearest windows of {captions.window(found)}:"]
+    lines += [f"  {row['time']}: distance {_amount(row['distance'], found['distance'])}" for row in matches]
+    return Summary(lines, {**found.attrs, "matches": matches})
 
 
 def of_stream(result: xr.Dataset, new: Any, unreported: Any, fail_on_change: bool = False) -> Summary:

@@ -1,15 +1,11 @@
 """The one way in which history leaves a store."""
 
 import os
-from datetime import datetime
-
-import numpy as np
-import pandas as pd
 
 from daskmds.errors import InputError, listing, redacted
 from daskmds.history.held import History
 from daskmds.history.manifest import KINDS, Entry
-from daskmds.read.zones import NO_ZONE, to_utc
+from daskmds.read.zones import instant
 from daskmds.store.results import attributes, withdraw
 from daskmds.store.writer import Writer
 
@@ -25,18 +21,8 @@ def _named(histories: list[History], name: str) -> str:
     return found.pop()
 
 
-def _instant(time: str, zone: str) -> int:
-    try:
-        when = pd.Timestamp(datetime.fromisoformat(time)).as_unit("ns")
-    except ValueError:
-        raise InputError(f"{time!r} is no time. Write it as 2024-03-01 or '2024-03-01 06:00'.") from None
-    if when.tz and zone == NO_ZONE:
-        raise InputError(f"The store's times have no zone, so {time!r} cannot be placed. Leave its offset out.")
-    return when.value if when.tz or zone == NO_ZONE else int(to_utc(np.array([when.value]), zone)[0])
-
-
 def _drop_before(history: History, time: str) -> None:
-    manifest, limit = history.manifest, _instant(time, history.manifest.zone())
+    manifest, limit = history.manifest, instant(time, history.manifest.zone())
     is_lowered = manifest.forgotten_before is not None and limit < manifest.forgotten_before
     manifest.forgotten_before = limit
     for entry in list(manifest.files.values()):

@@ -44,8 +44,8 @@ def coarsened(neighborhoods: Neighborhoods, first: int = 0, method: Method = SWE
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
     with np.errstate(invalid="ignore", over="ignore"):
         samples = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
-    lengths = {"window": m // factor, "exclusion": -(-fine.exclusion // factor), "boundary": fine.boundary // factor}
-    rules = fine._replace(**lengths, noise_floor=0.0)
+    exclusion, boundary = -(-fine.exclusion // factor), fine.boundary // factor
+    rules = fine._replace(window=m // factor, exclusion=exclusion, noise_floor=0.0, boundary=boundary)
     is_valid = rules.describe(samples).status == OK
     first = min(first // factor, len(is_valid) - 1)
     edges = np.unique([0, first, min(rules.boundary, len(is_valid)), len(is_valid)])

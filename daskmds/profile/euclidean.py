@@ -57,7 +57,7 @@ def units_of(rows: Windows, columns: Windows, m: int, is_centred: bool) -> Units
 @inlined
 def grade_of(squares: float) -> int:
     """The exponent and 20 bits of the mantissa: steps of 5e-7 of the distance at most."""
-    return (np.float64(squares).view(np.int64) + _EDGE) >> 32
+    return int(np.float64(squares).view(np.int64) + _EDGE) >> 32
 
 
 @inlined

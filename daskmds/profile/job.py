@@ -31,6 +31,7 @@ from daskmds.store.writer import Writer
 LEAST_WINDOW = 4
 _WORTH_SEEDING = 1e10  # pairs; a shorter search is swept as it is, and compiles less
 _LEAST_SEEDED_WINDOW = 64
+_DEFAULTS: dict[str, Any] = {"normalize": True, "past_only": False}  # of a store that does not name them
 
 
 @dataclass
@@ -54,10 +55,14 @@ def samples_in(name: str, length: durations.Length, series: xr.DataArray) -> int
     return round(span / step)
 
 
+def is_auto(window: durations.Length | None) -> bool:
+    return window is None or str(window).lower() == "auto"
+
+
 def window_in(window: durations.Length | None, series: xr.DataArray) -> int:
-    if window is None or str(window).lower() == "auto":
+    if window is None or is_auto(window):
         hint = suggestion(series.values, step_of(series))
-        raise InputError(f"Give a window's length; only a salient map chooses its own. {hint}")
+        raise InputError(f"Give a window; only a salient map chooses its own. {hint}")
     if (m := samples_in("window", window, series)) < LEAST_WINDOW:
         raise InputError(
             f"The window is too small: {window!r} is {m} samples, and a shape needs {LEAST_WINDOW}. "
@@ -91,7 +96,7 @@ def _joined(other: Floats, values: Floats, m: int) -> Floats:
 
 def _keep_settings(history: History, rules: Rules, other: Floats | None, step: str | None, revise: bool) -> None:
     """Refuse what differs from the store's. The other series may grow, and its last step go on filling."""
-    stored = history.manifest.settings and {"normalize": True, "past_only": False} | history.manifest.settings
+    stored = history.manifest.settings and _DEFAULTS | history.manifest.settings
     known, digest = stored.get("against") or (0, None)
     has_same_other = digest == (None if other is None else fingerprint(other[:known]))
     if stored and not revise and stored.get("step", step) == step:  # on another step, a duration is another count

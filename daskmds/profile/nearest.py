@@ -48,7 +48,7 @@ def nearest_windows(samples: Floats, query: Windows, rules: Rules, count: int) -
         return squares
 
     tasks.on_driver(bound, range(0, windows, length))
-    lows, found = cells.min(1), {}
+    lows, found = cells.min(1), dict[int, float]()
     while len(found) < count and lows[cell := int(lows.argmin())] < np.inf:
         start = cell * _CELL + int(cells[cell].argmin())
         [squares] = measured(np.array([start]))

@@ -53,7 +53,7 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, diagonals: int) -> "Sums":
-        return cls(np.empty(diagonals, np.int64), *np.zeros((3, diagonals)), np.zeros(diagonals * RUNNING))
+        return cls._make([np.empty(diagonals, np.int64), *np.zeros((3, diagonals)), np.zeros(diagonals * RUNNING)])
 
 
 def side_of(block: Block, windows: Windows, other: Block, m: int, sizes: Units | None) -> Side:

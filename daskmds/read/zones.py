@@ -1,7 +1,7 @@
 """Wall clocks and summer time."""
 
 import re
-from datetime import timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -92,6 +92,17 @@ def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
             second = rows if seen or wall.max() > wall[rows].max() else second
         times[second] = later[second]
     return times
+
+
+def instant(time: str, zone: str) -> int:
+    """A time that a user typed; without an offset, it is on this zone's clocks."""
+    try:
+        when = pd.Timestamp(datetime.fromisoformat(time)).as_unit("ns")
+    except ValueError:
+        raise InputError(f"{time!r} is no time. Write it as 2024-03-01 or '2024-03-01 06:00'.") from None
+    if when.tz and zone == NO_ZONE:
+        raise InputError(f"The input's times have no zone, so {time!r} cannot be placed. Leave its offset out.")
+    return when.value if when.tz or zone == NO_ZONE else int(to_utc(np.array([when.value]), zone)[0])
 
 
 def counted_to_utc(days: Times, since: Times, period: int, zone: str, after: int | None) -> Times:

@@ -1,5 +1,6 @@
 """`salient_map`: profile, selection and map in one call, kept in one store."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,22 @@ import pyarrow as pa
 import xarray as xr
 
 from daskmds.durations import Length
-from daskmds.errors import whole_number
+from daskmds.errors import InputError, whole_number
+from daskmds.history.held import History
+from daskmds.history.series import Series
+from daskmds.history.source import as_series
 from daskmds.profile.dataset import matrix_profile
+from daskmds.profile.job import is_auto
+from daskmds.salient import auto_window
 from daskmds.salient.mds import aligned, embed
 from daskmds.salient.selection import checked_options, select_salient
 from daskmds.store.objects import Location
 from daskmds.store.parquet import cache_key, cached, encode
-from daskmds.store.results import announce, current, fingerprint, publish
-from daskmds.store.writer import writing
+from daskmds.store.results import announce, current, fingerprint, publish, withdraw
+from daskmds.store.writer import Writer, writing
+
+Mapper = Callable[[xr.Dataset], xr.Dataset]
+_FLAT = 16  # samples, whose map is empty
 
 
 def salient_map(
@@ -31,8 +40,9 @@ def salient_map(
 ) -> xr.Dataset:
     """Map the recurring patterns of a series: `matrix_profile`, then `select_salient`, then `embed`.
 
-    It takes the options of all three. With `store`, the profile and the map are both kept, and after an
-    append the new map is turned to lie as the old one did.
+    It takes the options of all three, but for `against`. Without a `window`, or with ``"auto"``, it takes the store's,
+    or else chooses the length that saves most bits. With `store`, the profile and the map are both kept, and
+    after an append the new map is turned to lie as the old one did.
 
     Examples
     --------
@@ -43,23 +53,55 @@ def salient_map(
     """
     options = checked_options(method, bits, candidates, discords)  # before hours are spent on the profile
     components = whole_number("components", components, 1, 1000)
+    if profile_options.get("against") is not None:
+        raise InputError("A map is of one series, so it takes no against. That is an option of matrix_profile.")
     with writing(store) as writer:
-        profile = matrix_profile(series, window, writer, **profile_options)
+        series = as_series(
+            writer, series, profile_options.get("revise", False), profile_options.get("allow_jumps", False)
+        )
+        choice = auto_window.choose(series, **profile_options) if is_auto(window) else None
+        curve = choice.curve if choice else None
+
+        def mapped(profile: xr.Dataset) -> xr.Dataset:
+            return auto_window.with_curve(embed(select_salient(profile, **options), components), curve)
+
+        if choice and not choice.window:
+            return _without_pattern(series, writer, mapped, profile_options)
+        profile = matrix_profile(series, choice.window if choice else window, writer, **profile_options)
         if writer is None:
-            return embed(select_salient(profile, **options), components)
-        name = fingerprint(profile.attrs["fingerprint"], options, components)
-        atlas, last = current(writer, "salient", name), cached(writer, "map")
-        if atlas is None:
-            announce(writer, "salient")
-            atlas = embed(select_salient(profile, **options), components)
-            atlas.attrs |= {"fingerprint": name, "profile_fingerprint": profile.attrs["fingerprint"]}
-            if last and last[1]["window"] == atlas.attrs["window"]:
-                starts, *axes = (column.to_numpy() for column in last[0].columns)
-                atlas = aligned(atlas, starts, np.column_stack(axes))
-            publish(writer, "salient", atlas)
-        if not last or last[1]["name"] != name:
-            places = {"start": atlas["start"].values} | {
-                f"axis {k}": v for k, v in enumerate(atlas["position"].values.T)
-            }
-            writer.put(cache_key("map"), encode(pa.table(places), {"name": name, "window": atlas.attrs["window"]}))
-        return atlas
+            return mapped(profile)
+        if choice:
+            auto_window.keep(writer, choice, series)
+        name = fingerprint(profile.attrs["fingerprint"], options, components, bool(curve))
+        return _stored(writer, name, profile, mapped)
+
+
+def _without_pattern(
+    series: Series, writer: Writer | None, mapped: Mapper, profile_options: dict[str, Any]
+) -> xr.Dataset:
+    """An empty map with a window of 0. A store takes in the series, and a later run chooses again."""
+    flat = xr.zeros_like(series.array[:_FLAT])
+    options: dict[str, Any] = profile_options | {"exclusion": None}
+    profile = matrix_profile(Series(History(None, "series"), flat), _FLAT // 2, **options)
+    atlas = mapped(profile).isel(lag=slice(0)).assign_attrs(window=0, exclusion=0, samples=series.array.size)
+    if writer:
+        series.history.manifest.settings = {}
+        series.history.commit(writer)
+        withdraw(writer, "profile", remove=True)
+        publish(writer, "salient", atlas)
+    return atlas
+
+
+def _stored(writer: Writer, name: str, profile: xr.Dataset, mapped: Mapper) -> xr.Dataset:
+    atlas, last = current(writer, "salient", name), cached(writer, "map")
+    if atlas is None:
+        announce(writer, "salient")
+        atlas = mapped(profile).assign_attrs(fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"])
+        if last and last[1]["window"] == atlas.attrs["window"]:
+            starts, *axes = (column.to_numpy() for column in last[0].columns)
+            atlas = aligned(atlas, starts, np.column_stack(axes))
+        publish(writer, "salient", atlas)
+    if not last or last[1]["name"] != name:
+        places = {"start": atlas["start"].values} | {f"axis {k}": v for k, v in enumerate(atlas["position"].values.T)}
+        writer.put(cache_key("map"), encode(pa.table(places), {"name": name, "window": atlas.attrs["window"]}))
+    return atlas

@@ -54,7 +54,12 @@ def residual_floor(windows: Windows, m: int, event_norm: float) -> Singles:
 
 
 def savings(
-    windows: Windows, floor: Singles, starts: Starts, shapes: Any, spans: Starts | None = None, comparison: Comparison = BY_SHAPE
+    windows: Windows,
+    floor: Singles,
+    starts: Starts,
+    shapes: Any,
+    spans: Starts | None = None,
+    comparison: Comparison = BY_SHAPE,
 ) -> Floats:
     """For each window, given one shape for all or one each. `spans` limits each to the lags from one up to another."""
     shapes, normalize = np.atleast_2d(shapes), comparison.normalize

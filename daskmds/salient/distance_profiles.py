@@ -54,7 +54,9 @@ class Segment(NamedTuple):
         cell = max(1, m // _PEAK_CELLS)
         correlation = np.zeros(-(-count // cell) * cell)
         dots = fft.irfft(spectra, size, overwrite_x=True)[:, :hop].ravel()[:count]
-        np.divide(dots, self._divisors(shape.mean(), norm or 1, m), out=correlation[:count], where=self.windows.status == OK)
+        np.divide(
+            dots, self._divisors(shape.mean(), norm or 1, m), out=correlation[:count], where=self.windows.status == OK
+        )
         best = correlation.reshape(-1, cell).argmax(1) + np.arange(0, len(correlation), cell)
         maxima = np.pad(correlation[best], 1)
         least = 0 if self.comparison.normalize == SHAPE else 0.5  # it must explain more than it leaves
@@ -83,7 +85,9 @@ class Segment(NamedTuple):
         return np.where(self.floor[starts - self.first] < _ROUGHNESS_FLOOR, bits, 0)
 
 
-def _rebuilt(first: int, samples: Floats, status: Any, floor: Singles, roughness: Singles, comparison: Comparison) -> Segment:
+def _rebuilt(
+    first: int, samples: Floats, status: Any, floor: Singles, roughness: Singles, comparison: Comparison
+) -> Segment:
     """A worker finds the windows' means and norms itself, which halves what the scheduler holds."""
     windows = describe(samples, len(samples) - len(status) + 1, first=first)
     return Segment(first, windows._replace(status=status), floor, roughness, comparison)
@@ -121,7 +125,9 @@ class Matcher:
         event_norm = float(np.quantile(comparison.norms, _EVENT_QUANTILE))
         self.largest_step = _LARGEST_STEP * event_norm
         length = max(_SEGMENT, 32 * m)
-        self.whole = Segment(0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length), comparison)
+        self.whole = Segment(
+            0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length), comparison
+        )
         segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
         self._is_brief = len(segments) == 1
         if tasks.is_remote(self._is_brief):
@@ -135,7 +141,13 @@ class Matcher:
 
     def segment(self, start: int, stop: int) -> Segment:
         samples, own = slice(start, stop + self.m - 1), slice(start, stop)
-        return Segment(start, self.windows.between(start, stop), self.whole.floor[own], self.whole.roughness[samples], self.whole.comparison)
+        return Segment(
+            start,
+            self.windows.between(start, stop),
+            self.whole.floor[own],
+            self.whole.roughness[samples],
+            self.whole.comparison,
+        )
 
     def savings(self, starts: Starts, shapes: Any, spans: Starts | None = None) -> Floats:
         return savings(self.windows, self.whole.floor, starts, shapes, spans, self.whole.comparison)

@@ -54,7 +54,12 @@ def _placed(salient: xr.Dataset, positions: Floats) -> xr.Dataset:
     return (
         salient.drop_dims("component", errors="ignore")
         .assign(
-            position=variable(("subsequence", "component"), positions, "position on the map", salient["mean"].attrs["units"] if is_sized else "1"),
+            position=variable(
+                ("subsequence", "component"),
+                positions,
+                "position on the map",
+                salient["mean"].attrs["units"] if is_sized else "1",
+            ),
             variance_share=variable("component", share, "share of the shapes' variance along this axis"),
         )
         .assign_coords(component=variable("component", np.arange(positions.shape[1]), "axis of the map"))

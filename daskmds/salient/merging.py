@@ -43,7 +43,9 @@ def _cloud(profile: Profile, starts: Starts) -> _Cloud:
     if profile.normalize == SHAPE:
         rows /= np.ptp(rows, axis=1, keepdims=True)
     unused, comparison = np.empty(2 * m + 1, np.float32), Comparison(profile.normalize, np.empty(0))
-    return _Cloud(starts, sample, profile.shapes(sample), Segment(0, describe(rows.mean(0), m), unused, unused, comparison))
+    return _Cloud(
+        starts, sample, profile.shapes(sample), Segment(0, describe(rows.mean(0), m), unused, unused, comparison)
+    )
 
 
 def _shift_on_cycle(starts: Starts, others: Starts, m: int) -> int | None:

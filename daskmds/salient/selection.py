@@ -70,13 +70,18 @@ def select_salient(
     distance, neighbor = profile["distance"].values[:count], profile["neighbor"].values[:count]
     if count < 1 or neighbor.max() >= count or profile["neighbor"].values[count:].max(initial=-1) >= 0:
         raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
-    windows, unusual = describe(values, m, profile.attrs["noise_floor"] * factor), find_discords(profile, options["discords"])
-    source = Profile(m, windows, distance, neighbor, normalization(profile.attrs.get("normalize", True)), np.sort(unusual.start))
+    windows, unusual = (
+        describe(values, m, profile.attrs["noise_floor"] * factor),
+        find_discords(profile, options["discords"]),
+    )
+    source = Profile(
+        m, windows, distance, neighbor, normalization(profile.attrs.get("normalize", True)), np.sort(unusual.start)
+    )
     picks = (
         select_paper(source, options["bits"], options["candidates"]) if method == "paper" else select_families(source)
     )
     salient = _assemble(profile, source, _with_discords(_by_saving(picks), unusual.start), factor).assign_attrs(options)
-    return salient.assign(_of_discords(salient, unusual)) if options["discords"] else salient
+    return salient.assign(_of_discords(salient, unusual, profile)) if options["discords"] else salient
 
 
 def _by_saving(picks: Picks) -> Picks:
@@ -94,14 +99,20 @@ def _with_discords(picks: Picks, starts: Starts) -> Picks:
     return Picks(*columns)
 
 
-def _of_discords(salient: xr.Dataset, discords: Discords) -> dict[str, xr.Variable]:
-    def padded(values: Any, fill: float, *about: str) -> xr.Variable:
+def _of_discords(salient: xr.Dataset, discords: Discords, profile: xr.Dataset) -> dict[str, xr.Variable]:
+    def padded(values: Any, fill: Any, *about: str) -> xr.Variable:
         before = salient.sizes["subsequence"] - len(values)
         return variable("subsequence", np.pad(values, (before, 0), constant_values=fill), *about)
 
+    times = profile[profile["value"].dims[0]].values[discords.neighbor]
     return {
+        "discord_neighbor_time": padded(
+            times, np.datetime64("NaT") if times.dtype.kind == "M" else -1, "time of the nearest window"
+        ),
         "discord_rank": padded(np.arange(len(discords.start)) + 1, -1, "1 for the most unusual; -1 for other picks"),
-        "discord_distance": padded(discords.distance, np.nan, "distance to the nearest window", salient["mean"].attrs["units"]),
+        "discord_distance": padded(
+            discords.distance, np.nan, "distance to the nearest window", salient["mean"].attrs["units"]
+        ),
         "discord_neighbor": padded(discords.neighbor, -1, "start of the nearest window; -1 for other picks"),
     }
 
@@ -137,7 +148,9 @@ def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float)
         "deviation": variable(each, windows.norm[start] / np.sqrt(m) / factor, "standard deviation", units),
         "family_distance": variable(each, apart, "distance from the family's mean", apart_units),
         "family_shape": variable(("pattern", "lag"), by_family(shapes), "mean shape of the family"),
-        "family_value": variable(("pattern", "lag"), by_family(source.shapes(start, RAW)) / factor, "mean of the family", units),
+        "family_value": variable(
+            ("pattern", "lag"), by_family(source.shapes(start, RAW)) / factor, "mean of the family", units
+        ),
         "family_size": variable("pattern", size, "members of the family"),
         "family_bits_saved": variable(
             "pattern", np.bincount(family[member], picks.bits_saved[member]).astype(float), "bits saved", "bit"

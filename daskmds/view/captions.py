@@ -10,7 +10,7 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import counted
 from daskmds.variables import meanings
-from daskmds.view.colours import clock
+from daskmds.view.colours import clock, titled
 
 UNTESTED = ("too little data", "still filling")
 
@@ -26,8 +26,8 @@ def lags(result: xr.Dataset) -> tuple[Any, str]:
     return np.arange(m) * step / size, unit
 
 
-def window(result: xr.Dataset) -> str:
-    m, step = result.attrs["window"], result.attrs.get("step")
+def window(result: xr.Dataset, m: int | None = None) -> str:
+    m, step = m or result.attrs["window"], result.attrs.get("step")
     return (
         f"{durations.about(m * durations.nanoseconds('step', step) / 1e9)} ({m:,} samples)"
         if step
@@ -35,9 +35,31 @@ def window(result: xr.Dataset) -> str:
     )
 
 
+def ranked_windows(atlas: xr.Dataset) -> list[int]:
+    """The length chosen, then the others worth a look."""
+    ranks = atlas["window_rank"]
+    return ranks[ranks > 0].sortby(ranks[ranks > 0])["window_length"].values.tolist()
+
+
+def chosen(atlas: xr.Dataset) -> list[str]:
+    """A sentence, if the window was chosen."""
+    if "window_rank" not in atlas or not atlas.attrs["window"]:
+        return []
+    others = ", ".join(window(atlas, m) for m in ranked_windows(atlas)[1:])
+    return [
+        f"The window of {window(atlas)} was chosen by the bits it saves."
+        + f" Also worth a look: {others}." * bool(others)
+    ]
+
+
 def picked(atlas: xr.Dataset) -> str:
     facts = atlas.attrs
     if not atlas.sizes["subsequence"]:
+        if not facts["window"]:
+            return (
+                "No pattern: at no length does a shape recur closely enough to shorten the description of the series, "
+                "so no window was chosen. For discords, or if it has many gaps, give one."
+            )
         if not facts["valid_windows"]:
             return f"No pattern: every window of {window(atlas)} is flat (within noise_floor) or holds a gap."
         return (
@@ -49,6 +71,17 @@ def picked(atlas: xr.Dataset) -> str:
         f"{counted(atlas.sizes['pattern'], 'family', 'families')} cover {facts['share_picked']:.0%} of the series. "
         f"The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
     )
+
+
+def family_lines(atlas: xr.Dataset) -> tuple[Any, Any, str]:
+    """The picks and the families' means as they were compared, and a title for their axis."""
+    shapes, normalize = atlas["shape"], atlas.attrs.get("normalize", True)
+    if normalize == 1:
+        return shapes.values, atlas["family_shape"].values, "z"
+    shapes, means = shapes * atlas["deviation"], atlas["family_value"]
+    if normalize == "mean":
+        return shapes.values, (means - means.mean("lag")).values, titled("less its mean", means.attrs["units"])
+    return (shapes + atlas["mean"]).values, means.values, titled("value", means.attrs["units"])
 
 
 def axis(k: int, shares: Any, of: str) -> str:

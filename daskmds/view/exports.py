@@ -24,6 +24,9 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
     columns |= {"family": atlas["family"].values, "role": meanings(atlas["role"])}
     columns |= {name: atlas[name].values for name in ("bits_saved", "family_distance", "mean", "deviation")}
     columns |= {f"axis_{k + 1}": values for k, values in enumerate(atlas["position"].values.T)}
+    columns |= {
+        name: atlas[name].values for name in ("discord_rank", "discord_distance", "discord_neighbor") if name in atlas
+    }
     carried = {str(name): coord.values for name, coord in atlas.coords.items() if coord.dims == ("subsequence",)}
     return pd.DataFrame(columns | carried)
 

@@ -110,11 +110,11 @@ def _series_charts(result: xr.Dataset, values: Any, distance: Any, label: str) -
 
 
 def _family_charts(atlas: xr.Dataset) -> list[Any]:
-    (lags, unit), charts = captions.lags(atlas), []
+    (lags, unit), (_, means, label), charts = captions.lags(atlas), captions.family_lines(atlas), []
     for family in range(min(len(PALETTE), atlas.sizes["pattern"])):
         title = f"family {family}: {captions.counted(int(atlas['family_size'][family]), 'pick')}"
-        chart = page_style.chart(f"family {family}", title, unit, "z", 150, tags=[family], max_width=340)
-        firsts, low, high = envelope(atlas["family_shape"].values[family], 400)
+        chart = page_style.chart(f"family {family}", title, unit, label, 150, tags=[family], max_width=340)
+        firsts, low, high = envelope(means[family], 400)
         chart.line(
             lags[firsts].repeat(2), np.column_stack([low, high]).ravel(), color=colour_of(family), line_width=1.5
         )
@@ -155,7 +155,7 @@ def profile_page(profile: xr.Dataset) -> str:
 
 def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
     title = f"Salient subsequences of {atlas.attrs['series']}"
-    heading = page_style.heading(title, captions.picked(atlas))
+    heading = page_style.heading(title, " ".join([captions.picked(atlas), *captions.chosen(atlas)]))
     if not atlas.sizes["subsequence"]:
         return page_style.as_html(heading, title)
     label = titled(atlas.attrs["series"], atlas["mean"].attrs["units"])

@@ -35,10 +35,20 @@ def draw_map(figure: Figure, atlas: xr.Dataset, color: Any) -> None:
     else:
         _families(right, atlas, colours.title == "family")
     times, title = clock(atlas, atlas["time"].values)
-    timeline = dress(bottom.subplots(), title, titled("mean", atlas["mean"].attrs["units"]), "When the picks occur")
+    panels = bottom.subplots(1, 2, width_ratios=[3, 1]) if "window_rank" in atlas else [bottom.subplots()]
+    for panel in panels[1:]:
+        _curve(panel, atlas)
+    timeline = dress(panels[0], title, titled("mean", atlas["mean"].attrs["units"]), "When the picks occur")
     _scatter(timeline, times, atlas["mean"].values, atlas, colours, 0.5)
     if times.dtype.kind == "M":
         date_ticks(timeline.xaxis)
+
+
+def _curve(axes: Axes, atlas: xr.Dataset) -> None:
+    dress(axes, "window (samples)", "bits saved", "How the window was chosen")
+    lengths, bits, ranks = (atlas[name].values for name in ("window_length", "window_bits_saved", "window_rank"))
+    axes.semilogx(lengths, bits, color=GREY, lw=1)
+    axes.scatter(lengths[ranks > 0], bits[ranks > 0], s=16, c=np.where(ranks[ranks > 0] == 1, INK, GREY), zorder=3)
 
 
 def _scatter(axes: Axes, x: Any, y: Any, atlas: xr.Dataset, colours: Colouring, shrink: float = 1) -> Any:
@@ -89,13 +99,13 @@ def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> No
 
 
 def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
-    lags, unit = captions.lags(atlas)
+    (lags, unit), (picks, means, label) = captions.lags(atlas), captions.family_lines(atlas)
     for family, axes in enumerate(_panels(figure, min(len(PALETTE), atlas.sizes["pattern"]))):
         members = np.flatnonzero(atlas["family"].values == family)
-        dress(axes, unit, "z", f"family {family}: {captions.counted(len(members), 'pick')}")
-        shapes = atlas["shape"].values[members[:: 1 + len(members) // _MEMBERS_DRAWN]]
+        dress(axes, unit, label, f"family {family}: {captions.counted(len(members), 'pick')}")
+        shapes = picks[members[:: 1 + len(members) // _MEMBERS_DRAWN]]
         axes.plot(lags, shapes.T, color=colour_of(family) if coloured else GREY, lw=0.5, alpha=0.3)
-        axes.plot(lags, atlas["family_shape"].values[family], color=INK, lw=1)
+        axes.plot(lags, means[family], color=INK, lw=1)
 
 
 def draw_profile(figure: Figure, profile: xr.Dataset) -> None:
