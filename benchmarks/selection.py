@@ -1,11 +1,16 @@
 """Scores of both selection methods on labelled data: `python benchmarks/selection.py`."""
 
+import sys
+
 import labelled
 import numpy as np
+import pandas as pd
 from common import DATA, Table
 
 import daskmds as dm
 from daskmds import simulate
+from daskmds.profile.rules import SHAPE
+from daskmds.salient.window_length import bits_by_length
 
 METHODS = {"families": {}, "paper, 5 bits": {"method": "paper"}, "paper, 8 bits": {"method": "paper", "bits": 8}}
 SCORING = labelled.scoring()
@@ -55,5 +60,36 @@ def main():
     table.publish("selection.md", "scores")
 
 
+def sizes_and_windows():
+    table = Table("Data", "Score", "Result")
+    files = sorted((DATA / "power/refit_house2").glob("*"))
+    for months in files[5:9], files[9:13], files[12:]:
+        house = pd.concat(map(pd.read_csv, months))
+        for name in "Dishwasher", "Kettle":
+            scores = (SCORING["appliance_f"](house, name, normalize=each) for each in (True, "mean", False))
+            data = f"{name} in the house, {months[0].name[13:20]} to {months[-1].name[13:20]}"
+            table.row(data, 'F by shape, `"mean"` and `False`', ", ".join(f"{score:.2f}" for score in scores))
+
+    def chosen(series):
+        return [*bits_by_length(np.asarray(series, float), SHAPE, 0).peaks(), 0][0]
+
+    for seeds in range(1), range(10, 13):
+        sets = [SCORING["plant"](np.load(path), seed) for seed in seeds for path in (DATA / "ucr").glob("*.npy")]
+        share = np.mean([abs(chosen(series) / m - 1) <= 0.25 for series, m, _ in sets])
+        label = "seed 0" if len(seeds) == 1 else f"seeds {seeds[0]} to {seeds[-1]}"
+        table.row(f"34 planted sets, {label}", "window within a quarter", f"{share:.0%}")
+    for path in sorted((DATA / "ecg").glob("*.npz")):
+        record = np.load(path)
+        table.row(
+            f"ECG {path.stem[-3:]}, beats {np.median(np.diff(record['beat'])):.0f} apart", "window", chosen(record["x"])
+        )
+    for name, m in labelled.APPLIANCES.items():
+        table.row(f"{name}, median run {m}", "window", chosen(labelled.appliance(name)))
+    noise = [series for n in (2000, 10_000, 50_000) for series in labelled.patternless(n, n + 1).values()]
+    table.row("Noise, walks and standby", "a window is chosen", f"{sum(map(bool, map(chosen, noise)))} of {len(noise)}")
+    table.publish("selection.md", "sizes")
+
+
 if __name__ == "__main__":
-    main()
+    for section in sys.argv[1:] or ["main", "sizes_and_windows"]:
+        globals()[section]()

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from functools import partial
 
 import dask
 import inputs
@@ -14,6 +15,8 @@ from common import DATA, Table, machine, process, timed
 from distributed import Client
 
 import daskmds as dm
+from daskmds.profile.rules import SHAPE
+from daskmds.salient import window_length
 
 N, LONG, WINDOW = 300_000, 1_800_000, 1325
 PEER_N = 50_000  # for the slowest peers, whose rate does not depend on the length
@@ -193,6 +196,52 @@ def long():
     table.publish("performance.md", "long", *notes, machine("pyscamp"))
 
 
+def comparing():
+    warm_up()
+    for m in 4, 1000:
+        dm.matrix_profile(np.random.default_rng(0).normal(size=200_000).cumsum(), m, normalize="mean")
+    stumpy.aamp(inputs.long_fridge(500), 20)
+    table = Table("Input", "m", "Shape alone", '`"mean"`', "`False`", "`past_only`", "`against`", "STUMPY's `aamp`")
+    names = ("random walk", 40), ("random walk", 1325), ("white noise", 256), ("ECG", 178), ("fridge at 5 s", 1325)
+    chosen = [case for case in inputs.cases(N) if case[::2] in names or "dishwasher" in case[0]]
+    if DATA.is_dir():
+        house = dm.read_series(DATA / "power/refit_house2", "Aggregate").values[:N]
+        chosen += [("REFIT aggregate", house, m) for m in (10, 60)]
+    for name, series, m in chosen:
+        half, short = N // 2, np.array(series[:PEER_N])
+        ours = [
+            partial(dm.matrix_profile, series, m, **own)
+            for own in ({}, {"normalize": "mean"}, {"normalize": False}, {"past_only": True})
+        ]
+        ours.append(partial(dm.matrix_profile, series[half:], m, against=series[:half]))
+        seconds = np.min([[timed(call)[0] for call in ours] for _ in range(2)], 0)
+        rates = [
+            *([pairs(N, m)] * 4 + [(half - m) ** 2]) / seconds,
+            pairs(PEER_N, m) / timed(partial(stumpy.aamp, short, m))[0],
+        ]
+        table.row(name, f"{m:,}", *(f"{rate / 1e9:.1f}" for rate in rates))
+    note = (
+        f"The better of two runs, in turns; STUMPY on the first {PEER_N:,} samples. Flat windows' pairs count in all."
+    )
+    table.publish("performance.md", "comparing", note, machine("stumpy"))
+
+
+def search():
+    year, table = inputs.year(), Table("Ten matches in a year at 1 Hz", "`search`", "STUMPY's `match`", "Ratio")
+    for normalize in True, False:
+        dm.search(year[:9999], year[:100], normalize=normalize)
+        stumpy.match(year[:100], year[:9999], max_matches=10, normalize=normalize)
+    for m, normalize in (600, True), (28_800, True), (600, False):
+        query = year[10**7 : 10**7 + m]
+        ours = timed(partial(dm.search, year, query, normalize=normalize), 2)[0]
+        theirs = timed(partial(stumpy.match, query, year, np.inf, 10, normalize=normalize))[0] if m < 1000 else None
+        beside = [f"{theirs:.1f} s", f"{theirs / ours:.0f}"] if theirs else ["", ""]
+        table.row(f"m = {m:,}, `normalize={normalize}`", f"{ours:.2f} s", *beside)
+    chosen, lengths = timed(lambda: window_length.bits_by_length(year, SHAPE, 0))
+    note = f"Choosing that year's window takes {chosen:.0f} s, and gives {lengths.peaks()[0]:,} samples."
+    table.publish("performance.md", "search", note)
+
+
 def small():
     table, series = Table("Job", "Time", "Beside"), inputs.long_fridge(2000)
     job = "import daskmds.simulate; daskmds.salient_map(daskmds.simulate.fridge_year(4)[:5000], 120)"
@@ -218,4 +267,4 @@ def small():
     table.publish("performance.md", "small")
 
 
-SECTIONS = exact, corners, peers, long, small
+SECTIONS = exact, corners, peers, comparing, search, long, small

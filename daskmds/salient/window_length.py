@@ -23,7 +23,7 @@ _MOST_EXACT = 2**15  # samples
 _FAMILIES = 4
 # Powers of the length. A family's longer stretch of lags must hold more by the first. And since pieces of a pattern
 # each fit a little better than the whole, a family is preferred to another by the second.
-_PARSIMONY, _WHOLENESS = 0.1, 0.15
+_PARSIMONY, _WHOLENESS = 0.06, 0.15
 _NEAR_SPACING = 1.3  # a length within this factor of the members' spacing is their cycle
 _LEAST_FILLED = 0.6  # of its window: a shorter pattern is left to a shorter window
 _WORTH_A_LOOK, _MOST_OTHERS = 0.25, 3
