@@ -17,6 +17,7 @@ import pyarrow.csv
 from common import Table, command, machine, process, timed
 
 import daskmds as dm
+from daskmds.profile.options import prepare
 
 WINDOW, DAY = 28_800, 86_400
 
@@ -75,7 +76,7 @@ def some_tiles(folder):
     from daskmds.profile import job, pilot
 
     tasks.thread_count = lambda: 64
-    work = job.prepare(as_series(None, dm.read_series(f"{folder}/*.csv"), False, False), WINDOW)
+    work = prepare(as_series(None, dm.read_series(f"{folder}/*.csv"), False, False), WINDOW)
     compute, search = job.choose_method(work).tile, work.search
     facts = {"blocks": len(search.todo), "block": int(search.edges[1]), "seconds": [], "gains": []}
     search.todo = np.triu(search.todo, 1)

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import daskmds as dm
 from daskmds import simulate
+from daskmds.profile import job
 from daskmds.view.colours import colouring
 
 
@@ -101,6 +102,15 @@ def test_the_map_keeps_the_distances_of_sizes(normalize, method):
     assert float(atlas["variance_share"].sum()) == pytest.approx(1)
     values = np.lib.stride_tricks.sliding_window_view(power, 40)[atlas["start"][atlas["family"] == 0]]
     np.testing.assert_allclose(atlas["family_value"][0], values.mean(0), rtol=1e-13)
+
+
+def test_an_append_adds_only_its_pairs_to_the_discords(tmp_path, monkeypatch):
+    series, left, run = walk(1100), [], job.run_tiles
+    expected = dm.salient_map(series, 30, discords=2)
+    monkeypatch.setattr(job, "run_tiles", lambda *args: left.append(args[2].left()) or run(*args))
+    found = [dm.salient_map(series[:n], 30, tmp_path, discords=2) for n in (1000, 1100)][1]
+    xr.testing.assert_equal(found["discord_distance"], expected["discord_distance"])
+    assert len(left) == 4 and left[3] < left[1] / 4
 
 
 def test_a_join_has_no_map():

@@ -16,7 +16,7 @@ from daskmds.errors import InputError, counted, listing, redacted
 from daskmds.history.read_records import RecordFiles
 from daskmds.history.records import as_records
 from daskmds.history.series import from_files
-from daskmds.profile.job import LEAST_WINDOW
+from daskmds.profile.options import LEAST_WINDOW
 from daskmds.profile.periods import periods
 from daskmds.read import columns, forms
 from daskmds.read.batches import Roles

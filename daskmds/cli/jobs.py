@@ -52,7 +52,7 @@ def _of_series(
 ) -> Summary:
     from daskmds.history.series import from_files
     from daskmds.profile.estimate import estimate
-    from daskmds.profile.job import is_auto
+    from daskmds.profile.options import is_auto
     from daskmds.salient import auto_window
 
     dry_run, flags = given.pop("dry_run", False), {name: given.pop(name, False) for name in _FLAGS}

@@ -5,7 +5,7 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import InputError
-from daskmds.profile.job import window_in
+from daskmds.profile.options import window_in
 from daskmds.read.zones import instant
 
 

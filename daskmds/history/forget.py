@@ -70,3 +70,5 @@ def commit(histories: list[History], writer: Writer) -> None:
         for group in attributes(writer).keys() & KINDS[history.kind] if history.revised else ():
             withdraw(writer, group, remove=group == "salient")
         history.commit(writer)
+        for key in writer.keys("work/discords") if history.revised else ():  # no later run need replace it
+            writer.delete(key)

@@ -7,13 +7,12 @@ import xarray as xr
 
 from daskmds.durations import Length
 from daskmds.history.source import as_series
-from daskmds.profile.distances import distances
-from daskmds.profile.job import Job, complete, prepare
-from daskmds.profile.matches import neighbors
+from daskmds.profile.job import Job, complete, nearest
+from daskmds.profile.options import prepare
 from daskmds.profile.rules import SHAPE
 from daskmds.profile.windows import MISSING, NO_NEIGHBOR, OK, PAST_THE_END, STATUS_MEANINGS
 from daskmds.store.objects import Location
-from daskmds.store.results import current, fingerprint, publish
+from daskmds.store.results import announce, attributes, current, fingerprint, publish, withdraw
 from daskmds.store.writer import Writer, writing
 from daskmds.variables import flags, hashable, variable
 
@@ -89,8 +88,13 @@ def matrix_profile(
         given = as_series(writer, series, revise, allow_jumps)
         comparing: dict[str, Any] = {"normalize": normalize, "against": against, "past_only": past_only}
         job = prepare(given, window, exclusion, noise_floor, revise, allow_gaps, device, **comparing)
+        if writer and given.history.revised and "salient" in attributes(writer):
+            withdraw(writer, "salient", remove=True)
+        given.history.commit(writer)
+        if writer:
+            announce(writer, "profile")
         complete(job, writer, progress, approximate)
-        array = job.series.array.assign_attrs(approximate=int(job.search.todo.any()))
+        array = given.array.assign_attrs(approximate=int(job.search.todo.any()))
         carried = [hashable(coord.values) for name, coord in array.coords.items() if name not in array.dims]
         name = fingerprint(job.values, *carried, list(array.coords), job.rules, array.attrs) if writer else ""
         profile = current(writer, "profile", name)
@@ -103,9 +107,8 @@ def matrix_profile(
 
 
 def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
-    m, dim, own = job.rules.window, array.dims[0], slice(job.rules.boundary, None)
-    neighbor = neighbors(job.search.keys)
-    distance, neighbor, status = distances(job.scaled, neighbor)[own], neighbor[own], job.scaled.status[own]
+    m, dim = job.rules.window, array.dims[0]
+    (distance, neighbor), status = nearest(job), job.scaled.status[job.rules.boundary :]
     status = np.where((status == OK) & (neighbor < 0), np.int8(NO_NEIGHBOR), status)
 
     def padded(values: Any, fill: float) -> Any:
@@ -115,7 +118,7 @@ def _assemble(job: Job, array: xr.DataArray) -> xr.Dataset:
     name, units = about.pop("long_name"), about.pop("units", "unknown")
     title, distance_units = "z-normalised distance to the nearest window", "1"
     if job.rules.normalize != SHAPE:
-        distance, title, distance_units = distance / job.factor, "distance to the nearest window", units
+        title, distance_units = "distance to the nearest window", units
     return xr.Dataset(
         {
             "value": variable(dim, array.values, name, units),

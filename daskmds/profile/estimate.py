@@ -10,8 +10,9 @@ from daskmds.durations import Length
 from daskmds.history.series import Series
 from daskmds.profile import devices, pilot
 from daskmds.profile.approximate import coarsened
-from daskmds.profile.job import choose_method, plain_method, prepare
+from daskmds.profile.job import choose_method, plain_method
 from daskmds.profile.kernel import TileFunction
+from daskmds.profile.options import prepare
 from daskmds.profile.plan import Search
 from daskmds.profile.replay import Block
 from daskmds.profile.rules import Rules

@@ -1,42 +1,31 @@
 """A profile's work: what the store knew, what the input adds, and the checkpoints on the way."""
 
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from daskmds import durations, tasks
-from daskmds.errors import InputError, refuse_changed, whole_number
-from daskmds.history.held import History
-from daskmds.history.series import Series
+from daskmds import tasks
 from daskmds.profile import devices, flats, pilot, plan, resume
 from daskmds.profile.approximate import approximate_matches
-from daskmds.profile.comparable import comparable
-from daskmds.profile.matches import MOST_SAMPLES, NO_MATCH
+from daskmds.profile.distances import distances
+from daskmds.profile.matches import NO_MATCH, neighbors
 from daskmds.profile.neighborhoods import Neighborhoods
-from daskmds.profile.periods import suggestion
 from daskmds.profile.plan import Search
-from daskmds.profile.rules import SHAPE, Rules, normalization
+from daskmds.profile.rules import SHAPE, Rules
 from daskmds.profile.tiles import run_tiles
-from daskmds.profile.windows import MISSING, OK, Floats, rescaled
+from daskmds.profile.windows import OK, Floats, rescaled
 from daskmds.progress import progress_bar
-from daskmds.read.grid import mend_for_gaps, step_of
 from daskmds.store.checkpoints import Checkpoints
-from daskmds.store.results import announce, attributes, fingerprint, withdraw
+from daskmds.store.objects import Objects
 from daskmds.store.writer import Writer
 
-LEAST_WINDOW = 4
 _WORTH_SEEDING = 1e10  # pairs; a shorter search is swept as it is, and compiles less
 _LEAST_SEEDED_WINDOW = 64
-_DEFAULTS: dict[str, Any] = {"normalize": True, "past_only": False}  # of a store that does not name them
 
 
 @dataclass
 class Job:
-    series: Series
     values: Floats  # of the series, after those of any other that it is joined with
     rules: Rules
     scaled: Neighborhoods  # the windows and the rules, in units that float64 can square
@@ -44,136 +33,18 @@ class Job:
     search: Search
     resumed: bool  # whether the search is the store's own, of this very series
     device: str
+    folder: str
 
 
-def samples_in(name: str, length: durations.Length, series: xr.DataArray) -> int:
-    if durations.is_count(length):
-        return durations.count(name, length, 0)
-    span, step = durations.nanoseconds(name, length), step_of(series)
-    if step is None:
-        raise InputError(f"{name}={length!r} is a duration, but the series has no clock. Give a count of samples.")
-    return round(span / step)
-
-
-def is_auto(window: durations.Length | None) -> bool:
-    return window is None or str(window).lower() == "auto"
-
-
-def window_in(window: durations.Length | None, series: xr.DataArray) -> int:
-    if window is None or is_auto(window):
-        hint = suggestion(series.values, step_of(series))
-        raise InputError(f"Give a window; only a salient map chooses its own. {hint}")
-    if (m := samples_in("window", window, series)) < LEAST_WINDOW:
-        raise InputError(
-            f"The window is too small: {window!r} is {m} samples, and a shape needs {LEAST_WINDOW}. "
-            "Give a longer window, or read the series with a shorter step (every)."
-        )
-    return m
-
-
-def checked_floor(noise_floor: Any) -> float:
-    if not (isinstance(noise_floor, Real) and 0 <= float(noise_floor) < np.inf):
-        raise InputError(f"noise_floor must be a number from 0 up, in the data's units, not {noise_floor!r}.")
-    return float(noise_floor)
-
-
-def _exclusion(exclusion: durations.Length | None, series: xr.DataArray, m: int) -> int:
-    apart = samples_in("exclusion", exclusion, series) if exclusion is not None else -(-m // 4)
-    if series.size < m + whole_number("exclusion", apart, 0) + 1:
-        raise InputError(
-            f"The series is too short, or the window too large: two windows of {m:,} samples more than {apart:,} "
-            f"apart need {m + apart + 1:,} samples, and it has {series.size:,}. Give a shorter window or more data."
-        )
-    return apart
-
-
-def _joined(other: Floats, values: Floats, m: int) -> Floats:
-    for name, own in ("The series", values), ("against", other):
-        if len(own) < m:
-            raise InputError(f"{name} is too short, or the window too large: it has {len(own):,} samples, not {m:,}.")
-    return np.concatenate([other, [np.nan], values])
-
-
-def _keep_settings(history: History, rules: Rules, other: Floats | None, step: str | None, revise: bool) -> None:
-    """Refuse what differs from the store's. The other series may grow, and its last step go on filling."""
-    stored = history.manifest.settings and _DEFAULTS | history.manifest.settings
-    known, digest = stored.get("against") or (0, None)
-    has_same_other = digest == (None if other is None else fingerprint(other[:known]))
-    if stored and not revise and stored.get("step", step) == step:  # on another step, a duration is another count
-        refuse_changed(stored, rules.options(), "a profile")
-        if not has_same_other:
-            held = "against a series that this run's does not begin with" if digest else "without against"
-            held = held if other is not None else "against another series, and this run gives none"
-            raise InputError(
-                f"The store holds a profile {held}. Give all of the same series, with any newer samples; or set "
-                "revise, which keeps the history; or name another store."
-            )
-    settings = rules.options() | {"step": step}
-    history.revised |= not has_same_other and bool(stored)
-    history.revised |= any(stored.get(name, value) != value for name, value in settings.items())
-    history.manifest.settings = settings | (
-        {} if other is None else {"against": [len(other) - 1, fingerprint(other[:-1])]}
-    )
-
-
-def _check_gaps(series: Series, status: NDArray[np.int8], m: int, allow_gaps: bool) -> None:
-    whole, present = np.count_nonzero(status != MISSING), np.count_nonzero(np.isfinite(series.array.values))
-    if not present:
-        raise InputError("All of the series is missing (NaN or infinite). Check the column and the `missing` codes.")
-    # One long outage is not counted: it loses no window that had readings to lose.
-    if not whole or (series.has_holes and not allow_gaps and whole < (present - m + 1) / 2):
-        raise InputError(
-            f"Missing samples void {1 - whole / len(status):.0%} of the windows. "
-            + mend_for_gaps(series.array, m)
-            + (" To go on as it is, set allow_gaps." if whole else "")
-        )
-
-
-def prepare(
-    series: Series,
-    window: durations.Length | None = None,
-    exclusion: durations.Length | None = None,
-    noise_floor: float = 0,
-    revise: bool = False,
-    allow_gaps: bool = False,
-    device: str = "cpu",
-    *,
-    normalize: bool | str = True,
-    against: Any = None,
-    past_only: bool = False,
-) -> Job:
-    """Check the options against the store and plan what is left. Nothing is written."""
-    array, values, other = series.array, series.array.values, None
-    m, how, floor = window_in(window, array), normalization(normalize), checked_floor(noise_floor)
-    if past_only not in (True, False):
-        raise InputError(f"past_only must be True or False, not {past_only!r}.")
-    if device == devices.CUDA and how != SHAPE:
-        raise InputError("A GPU compares shapes alone. Leave out device, or normalize.")
-    devices.check(device)
-    if against is None:
-        rules = Rules(m, _exclusion(exclusion, array, m), floor, how, bool(past_only))
-    elif past_only or exclusion is not None:
-        raise InputError(
-            "With against, any window of the other series may be a neighbour: leave out exclusion and past_only."
-        )
-    else:
-        other = comparable("against", against, array, how)
-        values, rules = _joined(other, values, m), Rules(m, 0, floor, how, True, len(other) + 1)
-    if len(values) > MOST_SAMPLES:
-        raise InputError(
-            f"There are {len(values):,} samples and the limit is {MOST_SAMPLES:,}. Average them to a longer step."
-        )
+def planned(values: Floats, rules: Rules, store: Objects | None, device: str = "cpu", folder: str = "") -> Job:
+    """What is left, after the checkpoint in this folder of the store's work. Nothing is written."""
     samples, factor = rescaled(values)
     scaled = Neighborhoods(samples, rules._replace(noise_floor=rules.noise_floor * factor))
-    _check_gaps(series, scaled.status[rules.boundary :], m, allow_gaps)
-    if other is not None and (scaled.status[: rules.boundary] == MISSING).all():
-        raise InputError("Every window of against holds a missing sample. Read it with a longer max_gap or every.")
-    _keep_settings(series.history, rules, other, array.attrs.get("step"), revise)
-    earlier = resume.load(series.history.store, rules, factor)
+    earlier = resume.load(store, rules, factor, folder)
     resumed = earlier is not None and np.array_equal(earlier[0], values, equal_nan=True)
     search = earlier[1] if earlier and resumed else plan.plan(values, rules, earlier)
-    search.cut(scaled.status == OK, plan.block_length(len(search.keys), m))
-    return Job(series, values, rules, scaled, factor, search, resumed, device)
+    search.cut(scaled.status == OK, plan.block_length(len(search.keys), rules.window))
+    return Job(values, rules, scaled, factor, search, resumed, device, folder)
 
 
 def plain_method(job: Job) -> pilot.Method:
@@ -198,23 +69,18 @@ def choose_method(job: Job) -> pilot.Method:
 
 
 def complete(job: Job, writer: Writer | None, progress: bool | None, approximate: bool = False) -> None:
-    """Commit the history. Then compute the tiles that are left or, if `approximate`, only seed their matches."""
+    """Compute the tiles that are left or, if `approximate`, only seed their matches."""
     search, values = job.search, job.values
     method = plain_method(job)
-    if writer and job.series.history.revised and "salient" in attributes(writer):
-        withdraw(writer, "salient", remove=True)
-    job.series.history.commit(writer)
     if search.todo.any() and approximate:
         approximate_matches(job.scaled, search.keys, method=method)
     elif search.todo.any():
         method = choose_method(job)
     effort = search.effort()
     left = float(effort[search.todo].sum())
-    save = resume.saver(values, job.rules, search, has_series=job.resumed)
-    if writer:
-        announce(writer, "profile")
-        if not job.resumed:
-            save(writer)
+    save = resume.saver(values, job.rules, search, job.folder, job.resumed)
+    if writer and not job.resumed:
+        save(writer)
 
     def merged(i: int, j: int) -> None:
         advance(effort[i, j])
@@ -227,3 +93,10 @@ def complete(job: Job, writer: Writer | None, progress: bool | None, approximate
         Checkpoints(writer, left, save, effort.sum() - left) as checkpoints,
     ):
         run_tiles(job.scaled.samples, job.scaled.rules, search, method.tile, merged)
+
+
+def nearest(job: Job) -> tuple[Floats, NDArray[np.int64]]:
+    """By window of the series itself: the distance to its neighbour, and that one's start."""
+    neighbor, own = neighbors(job.search.keys), slice(job.rules.boundary, None)
+    distance = distances(job.scaled, neighbor)[own]
+    return distance if job.rules.normalize == SHAPE else distance / job.factor, neighbor[own]

@@ -15,14 +15,14 @@ from daskmds.store.results import fingerprint
 from daskmds.store.writer import Writer
 
 
-def load(store: Objects | None, rules: Rules, factor: float = 1.0) -> tuple[Floats, Search] | None:
+def load(store: Objects | None, rules: Rules, factor: float = 1.0, folder: str = "") -> tuple[Floats, Search] | None:
     """As a search by these rules, of a series that is `rescaled` by this factor."""
-    if not (matches := cached(store, "matches")):
+    if not (matches := cached(store, f"{folder}matches")):
         return None
     old = Rules(**matches[1]["rules"])
     shift = rules.boundary - old.boundary
     is_alike = old._replace(boundary=rules.boundary) == rules and (shift == 0 or (shift > 0 and old.boundary > 0))
-    if not is_alike or not (series := cached(store, f"grid/{matches[1]['grid']}")):
+    if not is_alike or not (series := cached(store, f"{folder}grid/{matches[1]['grid']}")):
         return None
     values = series[0]["value"].to_numpy()
     if rules.normalize != SHAPE and rescaled(values)[1] != factor:  # its grades are in other units
@@ -34,21 +34,21 @@ def load(store: Objects | None, rules: Rules, factor: float = 1.0) -> tuple[Floa
     return moved_on(values, search, old.boundary, shift) if shift else (values, search)
 
 
-def saver(values: Floats, rules: Rules, search: Search, has_series: bool) -> Callable[[Writer], None]:
+def saver(values: Floats, rules: Rules, search: Search, folder: str, was_loaded: bool) -> Callable[[Writer], None]:
     """The series is written once, under its digest, so that the last checkpoint stays whole until the next is."""
 
     @cache
     def series_name(writer: Writer) -> str:
-        name = fingerprint(values)
-        if not has_series:
-            writer.put(cache_key(f"grid/{name}"), encode(pa.table({"value": values}), {}))
+        name, whole = fingerprint(values), writer.keys(f"work/{folder}grid") if was_loaded else []
+        if cache_key(f"{folder}grid/{name}") not in whole:
+            writer.put(cache_key(f"{folder}grid/{name}"), encode(pa.table({"value": values}), {}))
         return name
 
     def save(writer: Writer) -> None:
         facts = {"grid": series_name(writer), "rules": rules._asdict(), "edges": search.edges.tolist()}
         facts["todo"] = np.packbits(search.todo).tobytes().hex()
-        writer.put(cache_key("matches"), encode(pa.table({"key": search.keys}), facts))
-        for key in set(writer.keys("work/grid")) - {cache_key(f"grid/{facts['grid']}")}:
+        writer.put(cache_key(f"{folder}matches"), encode(pa.table({"key": search.keys}), facts))
+        for key in set(writer.keys(f"work/{folder}grid")) - {cache_key(f"{folder}grid/{facts['grid']}")}:
             writer.delete(key)
 
     return save

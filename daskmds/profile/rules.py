@@ -51,5 +51,10 @@ def normalization(given: Any) -> int:
     return _NORMALIZE[word.lower()]
 
 
+def normalization_of(result: Any) -> int:
+    """Those of format 1 do not say."""
+    return normalization(result.attrs.get("normalize", True))
+
+
 def option_of(normalize: int) -> bool | str:
     return "mean" if normalize == CENTRED else bool(normalize)

@@ -8,8 +8,8 @@ import xarray as xr
 from daskmds.errors import InputError, whole_number
 from daskmds.history.source import as_series
 from daskmds.profile.comparable import comparable
-from daskmds.profile.job import LEAST_WINDOW
 from daskmds.profile.nearest import nearest_windows
+from daskmds.profile.options import LEAST_WINDOW
 from daskmds.profile.rules import SHAPE, Rules, normalization
 from daskmds.profile.windows import FLAT, MISSING, rescaled
 from daskmds.variables import variable
@@ -25,7 +25,7 @@ def search(
     series : array-like
         As for `matrix_profile`.
     query : array-like
-        The samples of one example, on the series' step. If it was cut from the series, it is its own first match.
+        The samples of one example, on the series' step. If it was cut from the series, the first distance is 0.
     count : int
         The most matches to return.
     normalize : {True, "mean", False}

@@ -1,6 +1,7 @@
 """`salient_map`: profile, selection and map in one call, kept in one store."""
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,17 @@ from daskmds.history.held import History
 from daskmds.history.series import Series
 from daskmds.history.source import as_series
 from daskmds.profile.dataset import matrix_profile
-from daskmds.profile.job import is_auto
+from daskmds.profile.options import is_auto, prepare
 from daskmds.salient import auto_window
 from daskmds.salient.mds import aligned, embed
-from daskmds.salient.selection import checked_options, select_salient
+from daskmds.salient.selection import checked_options, selected
 from daskmds.store.objects import Location
 from daskmds.store.parquet import cache_key, cached, encode
 from daskmds.store.results import announce, current, fingerprint, publish, withdraw
 from daskmds.store.writer import Writer, writing
 
 Mapper = Callable[[xr.Dataset], xr.Dataset]
-_FLAT = 16  # samples, whose map is empty
+_WITHOUT_GAPS = 64  # samples: most windows of this length must be whole
 
 
 def salient_map(
@@ -59,19 +60,24 @@ def salient_map(
         series = as_series(
             writer, series, profile_options.get("revise", False), profile_options.get("allow_jumps", False)
         )
-        choice = auto_window.choose(series, **profile_options) if is_auto(window) else None
+        choice = auto_window.choose(series, window, **profile_options) if is_auto(window) else None
         curve = choice.curve if choice else None
 
         def mapped(profile: xr.Dataset) -> xr.Dataset:
-            return auto_window.with_curve(embed(select_salient(profile, **options), components), curve)
+            return auto_window.with_curve(
+                embed(selected(profile, options, writer if profile.attrs.get("fingerprint") else None), components),
+                curve,
+            )
 
         if choice and not choice.window:
+            if options["discords"]:
+                raise InputError("No shape recurs at any length, so no window was chosen. For discords, give a window.")
             return _without_pattern(series, writer, mapped, profile_options)
         profile = matrix_profile(series, choice.window if choice else window, writer, **profile_options)
         if writer is None:
             return mapped(profile)
         if choice:
-            auto_window.keep(writer, choice, series)
+            auto_window.keep(writer, choice)
         name = fingerprint(profile.attrs["fingerprint"], options, components, bool(curve))
         return _stored(writer, name, profile, mapped)
 
@@ -80,10 +86,12 @@ def _without_pattern(
     series: Series, writer: Writer | None, mapped: Mapper, profile_options: dict[str, Any]
 ) -> xr.Dataset:
     """An empty map with a window of 0. A store takes in the series, and a later run chooses again."""
-    flat = xr.zeros_like(series.array[:_FLAT])
-    options: dict[str, Any] = profile_options | {"exclusion": None}
-    profile = matrix_profile(Series(History(None, "series"), flat), _FLAT // 2, **options)
-    atlas = mapped(profile).isel(lag=slice(0)).assign_attrs(window=0, exclusion=0, samples=series.array.size)
+    checks = {name: value for name, value in profile_options.items() if name in signature(prepare).parameters}
+    prepare(series, _WITHOUT_GAPS, **checks)  # gaps are no proof that nothing recurs
+    flat = Series(History(None, "series"), xr.zeros_like(series.array[:_WITHOUT_GAPS]))
+    options: dict[str, Any] = profile_options | {"exclusion": 0}
+    profile = matrix_profile(flat, _WITHOUT_GAPS // 2, **options)  # whose map is empty
+    atlas = mapped(profile).isel(lag=slice(0)).assign_attrs(window=0, samples=series.array.size)
     if writer:
         series.history.manifest.settings = {}
         series.history.commit(writer)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.history.series import Series
-from daskmds.profile.job import checked_floor
+from daskmds.profile.options import checked_floor
 from daskmds.profile.rules import normalization
 from daskmds.profile.windows import rescaled
 from daskmds.salient.window_length import LEAST_SAMPLES, Curve, bits_by_length
@@ -20,31 +20,36 @@ from daskmds.variables import variable
 class Choice(NamedTuple):
     window: int  # 0 if nothing recurs
     curve: Curve | None  # None if the store's window was given, not chosen
-    is_new: bool
+    facts: dict[str, Any] | None  # what a new curve is of
 
 
-def choose(series: Series, normalize: Any = True, noise_floor: float = 0, **_: Any) -> Choice:
-    """The store's window, unless the step has changed; or else the best."""
+def choose(
+    series: Series, window: Any = None, normalize: Any = True, noise_floor: float = 0, revise: bool = False, **_: Any
+) -> Choice:
+    """The store's window, unless the step has changed or "auto" comes with `revise`; or else the best."""
     stored, step = series.history.manifest.settings, series.array.attrs.get("step")
-    if "window" in stored and stored.get("step", step) == step:
+    how, floor = normalization(normalize), checked_floor(noise_floor)
+    facts = {"step": step, "normalize": how, "noise_floor": floor}
+    if "window" in stored and stored.get("step", step) == step and not (window and revise):
         kept = cached(series.history.store, "window")
-        is_its_curve = kept and kept[1] == {"window": stored["window"], "step": step}
+        is_its_curve = kept and kept[1] == facts | {"window": stored["window"]}
         curve = Curve(*(column.to_numpy() for column in kept[0].columns)) if kept and is_its_curve else None
-        return Choice(stored["window"], curve, False)
+        return Choice(stored["window"], curve, None)
     if (present := np.count_nonzero(np.isfinite(series.array.values))) < LEAST_SAMPLES:
         raise InputError(
             f"The series is too short, or too much of it missing, to choose a window: it has {present} readings, and "
             f"that takes {LEAST_SAMPLES}. Give a window."
         )
     values, factor = rescaled(series.array.values)
-    curve = bits_by_length(values, normalization(normalize), checked_floor(noise_floor) * factor)
-    return Choice([*curve.peaks(), 0][0], curve, True)
+    curve = bits_by_length(values, how, floor * factor)
+    return Choice([*curve.peaks(), 0][0], curve, facts)
 
 
-def keep(writer: Writer, choice: Choice, series: Series) -> None:
-    if choice.is_new and choice.curve:
-        facts = {"window": choice.window, "step": series.array.attrs.get("step")}
-        writer.put(cache_key("window"), encode(pa.table(choice.curve._asdict()), facts))
+def keep(writer: Writer, choice: Choice) -> None:
+    if choice.facts and choice.curve:
+        writer.put(
+            cache_key("window"), encode(pa.table(choice.curve._asdict()), choice.facts | {"window": choice.window})
+        )
 
 
 def with_curve(atlas: xr.Dataset, curve: Curve | None) -> xr.Dataset:

@@ -9,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from daskmds.profile.dataset import matrix_profile
-from daskmds.profile.rules import CENTRED, SHAPE, normalization, option_of
+from daskmds.profile.job import complete, nearest, planned
+from daskmds.profile.rules import CENTRED, SHAPE, Rules, normalization_of
 from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
+from daskmds.store.writer import Writer
+
+_WARM_UP = 10  # one part in so many of the windows
 
 
 class Discords(NamedTuple):
@@ -23,28 +26,28 @@ class Discords(NamedTuple):
     neighbor: Starts
 
 
-def _with_sizes(profile: xr.Dataset) -> xr.Dataset:
-    attrs = profile.attrs
-    normalize = normalization(attrs.get("normalize", True))
+def _with_sizes(profile: xr.Dataset, writer: Writer | None) -> tuple[Floats, Starts]:
+    """Distances and neighbours. A store keeps a checkpoint of their own, so that an append adds only its pairs."""
+    attrs, normalize = profile.attrs, normalization_of(profile)
     if normalize != SHAPE and not attrs["noise_floor"]:
-        return profile
-    return matrix_profile(
-        profile["value"].values,
-        attrs["window"],
-        exclusion=attrs["exclusion"],
-        normalize=option_of(CENTRED if normalize == SHAPE else normalize),
-        past_only=bool(attrs.get("past_only")),
-        approximate=bool(attrs["approximate"]),
-    )
+        return profile["distance"].values, profile["neighbor"].values
+    normalize, past_only = CENTRED if normalize == SHAPE else normalize, bool(attrs.get("past_only"))
+    rules = Rules(int(attrs["window"]), int(attrs["exclusion"]), 0.0, normalize, past_only)
+    job = planned(profile["value"].values, rules, writer, folder="discords/")
+    complete(job, writer, None, bool(attrs["approximate"]))
+    return nearest(job)
 
 
-def find_discords(profile: xr.Dataset, wanted: int) -> Discords:
+def find_discords(profile: xr.Dataset, wanted: int, writer: Writer | None) -> Discords:
     """The windows farthest from their neighbours, none overlapping another. One with an exact repeat is none."""
     if not wanted:
         return Discords(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
-    m, sized = profile.attrs["window"], _with_sizes(profile)
-    left, starts = np.nan_to_num(sized["distance"].values), list[int]()
+    m, (distance, neighbor) = profile.attrs["window"], _with_sizes(profile, writer)
+    left, starts = np.nan_to_num(distance), list[int]()
+    if profile.attrs.get("past_only"):  # at first everything is new
+        matched = np.flatnonzero(neighbor >= 0)
+        left[matched[: len(matched) // _WARM_UP]] = 0
     while len(starts) < wanted and left[start := int(left.argmax())] > 0:
         starts.append(start)
         left[max(0, start - m + 1) : start + m] = 0
-    return Discords(np.array(starts, np.int64), sized["distance"].values[starts], sized["neighbor"].values[starts])
+    return Discords(np.array(starts, np.int64), distance[starts], neighbor[starts])

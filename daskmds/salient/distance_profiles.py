@@ -23,6 +23,49 @@ _SAMPLED_SEGMENT, _SAMPLED_SEGMENTS = 2**13, 32
 _MOST_GATHERED = 2**18  # samples copied at once
 
 
+def peaks(windows: Windows, normalize: int, shape: Floats, largest_step: float) -> tuple[Starts, Floats]:
+    """One distance profile: the windows that fit the shape better than those around, and their fits.
+
+    A fit is the correlation or, if sizes count, 1 less the squared distance as a share of both windows' squares.
+    """
+    m, count = len(shape), len(windows.norm)
+    transforms = max(1, round(count / max(8 * m, 4096)))
+    size = fft.next_fast_len(-(-count // transforms) + m, real=True)
+    hop = size - m + 1
+    # Steps in place of levels, and clipped: an offset or an outlier would swamp the FFT's rounding.
+    steps = np.zeros(-(-count // hop) * hop + m)
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.subtract(windows.samples[1:], windows.samples[:-1], out=steps[: count + m - 2])
+    steps[~(np.abs(steps) < largest_step)] = 0
+    centred = shape - shape.mean()
+    norm = np.linalg.norm(centred)
+    step_weights = -np.cumsum(centred) / (norm or 1)
+    spectra = fft.rfft(sliding_window_view(steps, size)[::hop])
+    spectra *= fft.rfft(step_weights, size).conj()
+    cell = max(1, m // _PEAK_CELLS)
+    correlation = np.zeros(-(-count // cell) * cell)
+    dots = fft.irfft(spectra, size, overwrite_x=True)[:, :hop].ravel()[:count]
+    np.divide(
+        dots,
+        _divisors(windows, normalize, shape.mean(), norm or 1, m),
+        out=correlation[:count],
+        where=windows.status == OK,
+    )
+    best = correlation.reshape(-1, cell).argmax(1) + np.arange(0, len(correlation), cell)
+    maxima = np.pad(correlation[best], 1)
+    least = 0 if normalize == SHAPE else 0.5  # it must explain more than it leaves
+    best = best[(maxima[1:-1] > maxima[:-2]) & (maxima[1:-1] >= maxima[2:]) & (maxima[1:-1] > least)]
+    return best, correlation[best]
+
+
+def _divisors(own: Windows, normalize: int, mean: float, norm: Any, m: int) -> Floats:
+    if normalize == SHAPE:
+        return own.norm
+    gaps = (own.samples[: len(own.norm)] - mean) + own.mean_offset if normalize == RAW else 0
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (own.norm**2 + norm**2 + m * gaps**2) / (2 * norm)
+
+
 class Segment(NamedTuple):
     """The windows from `first` on."""
 
@@ -33,43 +76,8 @@ class Segment(NamedTuple):
     comparison: Comparison = BY_SHAPE
 
     def peaks(self, shape: Floats, largest_step: float) -> tuple[Starts, Floats]:
-        """One distance profile: the windows that fit the shape better than those around, and their fits.
-
-        A fit is the correlation or, if sizes count, 1 less the squared distance as a share of both windows' squares.
-        """
-        m, count = len(shape), len(self.floor)
-        transforms = max(1, round(count / max(8 * m, 4096)))
-        size = fft.next_fast_len(-(-count // transforms) + m, real=True)
-        hop = size - m + 1
-        # Steps in place of levels, and clipped: an offset or an outlier would swamp the FFT's rounding.
-        steps = np.zeros(-(-count // hop) * hop + m)
-        with np.errstate(invalid="ignore", over="ignore"):
-            np.subtract(self.windows.samples[1:], self.windows.samples[:-1], out=steps[: count + m - 2])
-        steps[~(np.abs(steps) < largest_step)] = 0
-        centred = shape - shape.mean()
-        norm = np.linalg.norm(centred)
-        step_weights = -np.cumsum(centred) / (norm or 1)
-        spectra = fft.rfft(sliding_window_view(steps, size)[::hop])
-        spectra *= fft.rfft(step_weights, size).conj()
-        cell = max(1, m // _PEAK_CELLS)
-        correlation = np.zeros(-(-count // cell) * cell)
-        dots = fft.irfft(spectra, size, overwrite_x=True)[:, :hop].ravel()[:count]
-        np.divide(
-            dots, self._divisors(shape.mean(), norm or 1, m), out=correlation[:count], where=self.windows.status == OK
-        )
-        best = correlation.reshape(-1, cell).argmax(1) + np.arange(0, len(correlation), cell)
-        maxima = np.pad(correlation[best], 1)
-        least = 0 if self.comparison.normalize == SHAPE else 0.5  # it must explain more than it leaves
-        best = best[(maxima[1:-1] > maxima[:-2]) & (maxima[1:-1] >= maxima[2:]) & (maxima[1:-1] > least)]
-        return best + self.first, correlation[best]
-
-    def _divisors(self, mean: float, norm: Any, m: int) -> Floats:
-        own = self.windows
-        if self.comparison.normalize == SHAPE:
-            return own.norm
-        gaps = (own.samples[: len(own.norm)] - mean) + own.mean_offset if self.comparison.normalize == RAW else 0
-        with np.errstate(invalid="ignore", over="ignore"):
-            return (own.norm**2 + norm**2 + m * gaps**2) / (2 * norm)
+        starts, fits = peaks(self.windows, self.comparison.normalize, shape, largest_step)
+        return starts + self.first, fits
 
     def roughness_savings(self, starts: Starts, mean_roughness: Floats) -> Floats:
         """The bits saved by knowing at which lags the window is rough and at which smooth."""

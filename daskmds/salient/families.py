@@ -155,7 +155,7 @@ class _Search:
         return _Model(family, core, shrinkage, cost, starts[total > cost], total[total > cost] - cost)
 
     def moved(self, model: _Model, move: Move) -> _Model:
-        family = move.stronger if move.separation < np.inf else model.family
+        family = move.stronger if move.merges else model.family
         if not move.shift:
             return model._replace(family=family)
         if len(core := self.profile.shifted(model.core, move.shift)) < 2:
@@ -232,7 +232,7 @@ class _Search:
 
     def settled(self, models: list[_Model]) -> tuple[Starts, Starts, Floats]:
         """The picks' starts, families and gains, once no shape is to be dropped and no family to be moved."""
-        moved: set[int] = set()
+        tried: set[int] = set()
         while models:
             starts, labels, gains = self.assign(models)
             kept = self.worth_keeping(starts, labels, gains, len(models))
@@ -240,10 +240,13 @@ class _Search:
                 models = [model for model, keep in zip(models, kept, strict=True) if keep]
                 continue
             families = np.array([model.family for model in models])[labels]
-            if not (found := {move.weaker: move for move in moves(self.profile, starts, families, gains, moved)}):
+            if not (found := moves(self.profile, starts, families, gains, tried)):
                 return starts, np.unique(families, return_inverse=True)[1], gains
-            models = [self.moved(model, found[model.family]) if model.family in found else model for model in models]
-            moved |= found.keys()
+            for move in found:
+                moved = [self.moved(model, move) if model.family == move.weaker else model for model in models]
+                if move.merges or self.assign(moved)[2].sum() > self.assign(models)[2].sum() - self.cost:
+                    models = moved
+                tried.add(move.weaker)
         return _NO_PICKS
 
 

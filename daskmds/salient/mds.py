@@ -5,7 +5,7 @@ import xarray as xr
 
 from daskmds.axes import oriented
 from daskmds.errors import InputError, whole_number
-from daskmds.profile.rules import RAW, SHAPE, normalization
+from daskmds.profile.rules import RAW, SHAPE, normalization_of
 from daskmds.profile.windows import Floats
 from daskmds.salient.picks import Starts
 from daskmds.variables import dataset, variable
@@ -29,7 +29,7 @@ def _leading(rows: Floats, count: int) -> Floats:
 
 def _compared(salient: xr.Dataset) -> tuple[Floats, float]:
     """The picks as `normalize` leaves them, but for a shift common to all; and the unit that they are in."""
-    shapes, normalize = salient["shape"].values, normalization(salient.attrs.get("normalize", True))
+    shapes, normalize = salient["shape"].values, normalization_of(salient)
     if normalize == SHAPE or not len(shapes):
         return shapes, 1.0
     deviations, means = (salient[name].values[:, None] for name in ("deviation", "mean"))
@@ -48,7 +48,7 @@ def _positions(shapes: Floats, components: int) -> Floats:
 
 def _placed(salient: xr.Dataset, positions: Floats) -> xr.Dataset:
     shapes, unit = _compared(salient)
-    is_sized = normalization(salient.attrs.get("normalize", True)) != SHAPE
+    is_sized = normalization_of(salient) != SHAPE
     total = shapes.var(0).sum() * len(shapes) if len(shapes) else 0.0
     share = ((positions / unit) ** 2).sum(0) / total if total > _LEAST_VARIANCE else np.zeros(positions.shape[1])
     return (

@@ -7,9 +7,8 @@ import numpy as np
 
 from daskmds.profile.bound import NOT_A_READING
 from daskmds.profile.rules import RAW, SHAPE
-from daskmds.profile.windows import Floats, describe
-from daskmds.salient.description_length import Comparison
-from daskmds.salient.distance_profiles import Segment
+from daskmds.profile.windows import Floats, Windows, describe
+from daskmds.salient.distance_profiles import peaks
 from daskmds.salient.picks import Profile, Starts
 
 _GAP = 2.0  # a separation: the two halves of one cloud, whether normal or uniform, have less
@@ -21,7 +20,7 @@ _LEAST_LOCKING, _RAYLEIGH = 0.5, 5.0  # of offsets on a cycle: their mean result
 class Move(NamedTuple):
     """Of a family, to the phase of a stronger one."""
 
-    separation: float  # inf if it stays a family of its own
+    merges: bool  # or else it stays a family of its own
     stronger: int
     weaker: int
     shift: int
@@ -31,7 +30,7 @@ class _Cloud(NamedTuple):
     starts: Starts  # ascending
     sample: Starts
     shapes: Floats  # of the sample
-    context: Segment  # their mean, with a window more on either side
+    context: Windows  # their mean, with a window more on either side
 
 
 def _cloud(profile: Profile, starts: Starts) -> _Cloud:
@@ -42,10 +41,7 @@ def _cloud(profile: Profile, starts: Starts) -> _Cloud:
         rows -= samples[sample, None]
     if profile.normalize == SHAPE:
         rows /= np.ptp(rows, axis=1, keepdims=True)
-    unused, comparison = np.empty(2 * m + 1, np.float32), Comparison(profile.normalize, np.empty(0))
-    return _Cloud(
-        starts, sample, profile.shapes(sample), Segment(0, describe(rows.mean(0), m), unused, unused, comparison)
-    )
+    return _Cloud(starts, sample, profile.shapes(sample), describe(rows.mean(0), m))
 
 
 def _shift_on_cycle(starts: Starts, others: Starts, m: int) -> int | None:
@@ -61,9 +57,9 @@ def _shift_on_cycle(starts: Starts, others: Starts, m: int) -> int | None:
     return round(np.angle(means[period]) / (2 * np.pi) * period)
 
 
-def _best_shift(one: _Cloud, other: _Cloud, around: int, reach: int) -> int | None:
-    places, fits = other.context.peaks(one.shapes.mean(0), np.inf)
-    shifts = places - one.shapes.shape[1]
+def _best_shift(profile: Profile, one: _Cloud, other: _Cloud, around: int, reach: int) -> int | None:
+    places, fits = peaks(other.context, profile.normalize, one.shapes.mean(0), np.inf)
+    shifts = places - profile.m
     allowed = np.abs(shifts - around) <= reach
     return int(shifts[allowed][fits[allowed].argmax()]) if allowed.any() else None
 
@@ -84,12 +80,17 @@ def _difference(profile: Profile, one: _Cloud, other: _Cloud, shift: int) -> tup
 
 
 def _move(profile: Profile, stronger: _Cloud, weaker: _Cloud) -> tuple[float, int] | None:
-    """Judged at both phases, since either window may cut off what tells them apart."""
+    """Judged at both phases, since either window may cut off what tells them apart.
+
+    Return their separation, inf unless they are one pattern, and the weaker's shift.
+    """
     on_cycle, slack = _shift_on_cycle(stronger.starts, weaker.starts, profile.m), profile.m // 8
     is_out_of_phase = abs(on_cycle or 0) > slack
     if profile.normalize == SHAPE and not is_out_of_phase:  # alike shapes of unknown size may be different events
         return None
-    if (shift := _best_shift(stronger, weaker, on_cycle or 0, profile.m // 2 if on_cycle is None else slack)) is None:
+    if (
+        shift := _best_shift(profile, stronger, weaker, on_cycle or 0, profile.m // 2 if on_cycle is None else slack)
+    ) is None:
         return None
     both = _difference(profile, stronger, weaker, shift), _difference(profile, weaker, stronger, -shift)
     unexplained, separation = np.max(both, 0)
@@ -98,18 +99,18 @@ def _move(profile: Profile, stronger: _Cloud, weaker: _Cloud) -> tuple[float, in
     return (np.inf, shift) if unexplained < 1 and is_out_of_phase else None
 
 
-def moves(profile: Profile, starts: Starts, families: Starts, gains: Floats, settled: set[int]) -> list[Move]:
-    """The least separated pairs first, and no family twice. The `settled` ones move only to merge."""
+def moves(profile: Profile, starts: Starts, families: Starts, gains: Floats, tried: set[int]) -> list[Move]:
+    """The least separated pairs first, and no family twice. Those that were `tried` move only to merge."""
     ranked = sorted(np.unique(families).tolist(), key=lambda family: -gains[families == family].sum())
     clouds = {family: _cloud(profile, np.sort(starts[families == family])) for family in ranked}
     possible = [
-        Move(found[0], stronger, weaker, found[1])
+        (found[0], Move(found[0] < np.inf, stronger, weaker, found[1]))
         for stronger, weaker in combinations(ranked, 2)
         if (found := _move(profile, clouds[stronger], clouds[weaker]))
     ]
     chosen: list[Move] = []
-    for move in sorted(possible, key=lambda move: move.separation):
+    for _, move in sorted(possible, key=lambda pair: pair[0]):
         is_busy = any({move.stronger, move.weaker} & {other.stronger, other.weaker} for other in chosen)
-        if not is_busy and (move.separation < np.inf or move.weaker not in settled):
+        if not is_busy and (move.merges or move.weaker not in tried):
             chosen.append(move)
     return chosen

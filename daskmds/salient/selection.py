@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError, whole_number
-from daskmds.profile.rules import RAW, SHAPE, normalization
+from daskmds.profile.rules import RAW, SHAPE, normalization_of
 from daskmds.profile.windows import OK, Floats, describe, rescaled
 from daskmds.salient.discords import Discords, find_discords
 from daskmds.salient.families import select_families
 from daskmds.salient.paper import select_paper
 from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile, Starts
+from daskmds.store.writer import Writer
 from daskmds.variables import dataset, flags, variable, variable_name
 
 METHODS = ("families", "paper")
@@ -59,7 +60,10 @@ def select_salient(
     >>> salient["family_size"].values
     array([3])
     """
-    options, profile = checked_options(method, bits, candidates, discords), dataset(profile)
+    return selected(dataset(profile), checked_options(method, bits, candidates, discords), None)
+
+
+def selected(profile: xr.Dataset, options: dict[str, Any], writer: Writer | None) -> xr.Dataset:
     if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
         raise InputError("select_salient takes a finished result of matrix_profile. Call that first, or salient_map.")
     if "against_samples" in profile.attrs:
@@ -72,13 +76,13 @@ def select_salient(
         raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
     windows, unusual = (
         describe(values, m, profile.attrs["noise_floor"] * factor),
-        find_discords(profile, options["discords"]),
+        find_discords(profile, options["discords"], writer),
     )
-    source = Profile(
-        m, windows, distance, neighbor, normalization(profile.attrs.get("normalize", True)), np.sort(unusual.start)
-    )
+    source = Profile(m, windows, distance, neighbor, normalization_of(profile), np.sort(unusual.start))
     picks = (
-        select_paper(source, options["bits"], options["candidates"]) if method == "paper" else select_families(source)
+        select_paper(source, options["bits"], options["candidates"])
+        if options["method"] == "paper"
+        else select_families(source)
     )
     salient = _assemble(profile, source, _with_discords(_by_saving(picks), unusual.start), factor).assign_attrs(options)
     return salient.assign(_of_discords(salient, unusual, profile)) if options["discords"] else salient

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmds.profile.dataset import matrix_profile
-from daskmds.profile.job import LEAST_WINDOW
+from daskmds.profile.options import LEAST_WINDOW
 from daskmds.profile.rules import option_of
 from daskmds.profile.windows import OK, Floats, describe
 from daskmds.salient.families import Members, leading_families
@@ -24,6 +24,7 @@ _FAMILIES = 4
 # Powers of the length. A family's longer stretch of lags must hold more by the first. And since pieces of a pattern
 # each fit a little better than the whole, a family is preferred to another by the second.
 _PARSIMONY, _WHOLENESS = 0.06, 0.15
+_SPACING_QUANTILE = 0.4  # of the gaps between repeats, of which the longer skip some
 _NEAR_SPACING = 1.3  # a length within this factor of the members' spacing is their cycle
 _LEAST_FILLED = 0.6  # of its window: a shorter pattern is left to a shorter window
 _WORTH_A_LOOK, _MOST_OTHERS = 0.25, 3
@@ -90,16 +91,19 @@ def _curve(family: Members) -> Curve | None:
         return float(gaps.clip(max=length).sum() / length)
 
     def merit(length: int) -> float:
+        """Each lag costs log2(members) to learn."""
         return apart(length) * (held(length) - length * np.log2(family.size) / family.size) / length**_PARSIMONY
 
     lengths = _octaves(m / 4, 3 * m)
-    own, spacing = max(lengths, key=merit), round(np.quantile(gaps[:-1], 0.4)) if len(gaps) > 1 else m
-    if not _LEAST_FILLED * m <= own <= 2 * m or merit(own) <= 0:
+    own, spacing = max(lengths, key=merit), round(np.quantile(gaps[:-1], _SPACING_QUANTILE)) if len(gaps) > 1 else m
+    is_left_to_shorter = m > _SHORTEST_TRIED and (own < _LEAST_FILLED * m or spacing < lengths[0])
+    if is_left_to_shorter or own > 2 * m or merit(own) <= 0:
         return None
-    own = spacing if 1 / _NEAR_SPACING < own / spacing < _NEAR_SPACING else own
+    own = spacing if 1 / _NEAR_SPACING < own / spacing < _NEAR_SPACING and spacing >= LEAST_WINDOW else own
     lengths, members = np.union1d(lengths, own), min(apart(own), family.size) - 1  # one stands for the shape
     shares = np.array([held(min(length, own)) for length in lengths]) / max(sums[2 * m] - sums[m], held(own))
-    return Curve(lengths, members * (family.saving * shares - family.cost) * (own / lengths).clip(max=1) ** 0.5)
+    # Beyond its own length it holds no more. It is drawn falling, so that its peak stands out.
+    return Curve(lengths, members * (family.saving * shares - family.cost) * np.sqrt(own / lengths).clip(max=1))
 
 
 def bits_by_length(values: Floats, normalize: int, noise_floor: float) -> Curve:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import counted
+from daskmds.profile.rules import CENTRED, SHAPE, normalization_of
 from daskmds.variables import meanings
 from daskmds.view.colours import clock, titled
 
@@ -58,7 +59,7 @@ def picked(atlas: xr.Dataset) -> str:
         if not facts["window"]:
             return (
                 "No pattern: at no length does a shape recur closely enough to shorten the description of the series, "
-                "so no window was chosen. For discords, or if it has many gaps, give one."
+                "so no window was chosen."
             )
         if not facts["valid_windows"]:
             return f"No pattern: every window of {window(atlas)} is flat (within noise_floor) or holds a gap."
@@ -75,11 +76,11 @@ def picked(atlas: xr.Dataset) -> str:
 
 def family_lines(atlas: xr.Dataset) -> tuple[Any, Any, str]:
     """The picks and the families' means as they were compared, and a title for their axis."""
-    shapes, normalize = atlas["shape"], atlas.attrs.get("normalize", True)
-    if normalize == 1:
+    shapes, normalize = atlas["shape"], normalization_of(atlas)
+    if normalize == SHAPE:
         return shapes.values, atlas["family_shape"].values, "z"
     shapes, means = shapes * atlas["deviation"], atlas["family_value"]
-    if normalize == "mean":
+    if normalize == CENTRED:
         return shapes.values, (means - means.mean("lag")).values, titled("less its mean", means.attrs["units"])
     return (shapes + atlas["mean"]).values, means.values, titled("value", means.attrs["units"])
 
