@@ -9,6 +9,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, on the cores that other tests need
 HAS_GPU = bool(shutil.which("nvidia-smi") and find_spec("cupy"))
 os.environ["NUMBA_ENABLE_CUDASIM"] = str(int(not HAS_GPU))  # before numba is imported
 

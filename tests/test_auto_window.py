@@ -2,6 +2,7 @@ import json
 
 import labelled
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from test_families import planted
@@ -28,7 +29,7 @@ def test_a_long_cycle_is_chosen_from_a_coarser_sample(monkeypatch):
 
 @pytest.mark.parametrize("name", labelled.patternless(1, 0))
 def test_noise_has_no_window(name):
-    atlas = dm.salient_map(labelled.patternless(5000, 1)[name], "auto", discords=1)
+    atlas = dm.salient_map(labelled.patternless(5000, 1)[name], "auto")
     assert atlas.attrs["window"] == atlas.sizes["subsequence"] == atlas["window_bits_saved"].max() == 0
 
 
@@ -48,6 +49,22 @@ def test_a_store_keeps_its_choice_once_there_is_one(cli):
     night(11_000, "--window", 50, "--revise")
     assert json.loads(night(11_000, "--json"))["window"] == 50
     assert "window_rank" not in dm.open_result("s.zarr", "salient")
+    assert json.loads(night(11_000, "--window", "auto", "--revise", "--json"))["window"] != 50
+
+
+@pytest.mark.parametrize(("period", "noise"), [(8, 0), (24, 0.05), (144, 0.2), (700, 0.05)])
+def test_a_smooth_cycle_is_one_period(period, noise):
+    series = np.sin(2 * np.pi * np.arange(6000) / period) + np.random.default_rng(0).normal(0, noise, 6000)
+    assert window_length.bits_by_length(series, 1, 0).peaks()[0] == pytest.approx(period, 0.01)
+
+
+def test_without_a_pattern_neither_gaps_nor_discords_pass_in_silence():
+    noise = np.random.default_rng(0).normal(3, 0.4, 3000).round()
+    with pytest.raises(dm.InputError, match="For discords, give a window"):
+        dm.salient_map(noise, discords=1)
+    times = pd.date_range("2024", periods=3000, freq="min")
+    with pytest.raises(dm.InputError, match="max_gap"):
+        dm.salient_map(dm.read_series(pd.Series(np.sin(np.arange(3000) / 9), times)[times.minute % 12 > 0], max_gap=0))
 
 
 def test_too_short_a_series_is_refused():

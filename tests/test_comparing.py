@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from oracles import assert_nearest, compared
 
 import daskmds as dm
-from daskmds.profile import job, kernel, nearest, pilot, products, sweep, tiles
+from daskmds.profile import job, kernel, nearest, pilot, products, resume, sweep, tiles
+from daskmds.profile.rules import Rules
+from daskmds.store.objects import existing
 
 HARD = with_voids(600)
 SIZED = "mean", False
@@ -105,6 +107,13 @@ def test_both_sides_of_a_join_may_grow_and_only_new_pairs_are_searched(tmp_path,
         dm.matrix_profile(series, 30, tmp_path, against=other[100:], normalize=False)
     found = dm.matrix_profile(series, 30, tmp_path, against=other[100:], normalize=False, revise=True)
     assert_nearest(found, series, 30, False, other[100:])
+
+
+def test_a_checkpoint_stays_whole_when_the_other_series_grows_by_a_gap(tmp_path):
+    series, other = walk(300), np.r_[walk(200, 1), [np.nan] * 9]
+    dm.matrix_profile(series, 20, tmp_path, against=other[:201], approximate=True)
+    dm.matrix_profile(series, 20, tmp_path, against=other)
+    assert not resume.load(existing(tmp_path), Rules(20, 0, 0.0, past_only=True, boundary=210))[1].todo.any()
 
 
 def timed(values, step="1min", units="W"):

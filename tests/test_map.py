@@ -104,6 +104,12 @@ def test_the_map_keeps_the_distances_of_sizes(normalize, method):
     np.testing.assert_allclose(atlas["family_value"][0], values.mean(0), rtol=1e-13)
 
 
+def test_with_the_past_alone_the_beginning_is_no_discord_and_a_fault_is_found_once():
+    series = np.sin(np.arange(4000) / 13) * 100 + np.random.default_rng(0).normal(size=4000)
+    series[[2000, 2000 + 817]] += 90
+    assert 1960 < dm.salient_map(series, 40, discords=1, past_only=True)["start"][-1] <= 2000
+
+
 def test_an_append_adds_only_its_pairs_to_the_discords(tmp_path, monkeypatch):
     series, left, run = walk(1100), [], job.run_tiles
     expected = dm.salient_map(series, 30, discords=2)

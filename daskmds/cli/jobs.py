@@ -63,7 +63,11 @@ def _of_series(
         if "against" in rest:
             rest["against"] = _read_like(series, rest["against"], flags)
         if dry_run and analysis is dm.salient_map and is_auto(rest.get("window")):
-            rest["window"] = auto_window.choose(series, **rest).window or None
+            rest["window"] = auto_window.choose(series, **rest).window
+            if not rest["window"]:
+                return Summary(
+                    ["No shape recurs at any length, so there would be no profile to compute."], {"tiles": 0}
+                )
         if dry_run:
             facts = estimate(series, **_split(estimate, rest)[0], with_map=analysis is dm.salient_map)
             found = summaries.of_estimate(facts)

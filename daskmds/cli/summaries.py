@@ -105,13 +105,14 @@ def of_losses(losses: list[tuple[Entry, int]]) -> list[str]:
 def of_profile(profile: xr.Dataset) -> Summary:
     distance = profile["distance"]
     facts = {**profile.attrs, "samples": distance.size, "windows_matched": int(distance.count())}
-    line = f"Profile: {facts['windows_matched']:,} windows of {captions.window(profile)} have a neighbour."
+    where = " in the other series" * ("against_samples" in facts) + " in their past" * facts.get("past_only", 0)
+    line = f"Profile: {facts['windows_matched']:,} windows of {captions.window(profile)} have a neighbour{where}."
     if facts["windows_matched"]:
         ends = {"motif": int(np.nanargmin(distance)), "discord": int(np.nanargmax(distance))}
         for name, start in ends.items():
             facts[name] = {"start": start, "neighbor": int(profile["neighbor"][start])}
             facts[name]["distance"] = float(distance[start])
-        best, worst = (distance.indexes[distance.dims[0]][start] for start in ends.values())
+        best, worst = _moments(profile, distance[distance.dims[0]][list(ends.values())])
         line += f" The closest starts at {best}, the farthest at {worst}."
     return Summary([*_reading(profile, distance.size), line], facts)
 

@@ -21,7 +21,7 @@ from daskmds.profile.pilot import SWEEPING, Method
 from daskmds.profile.plan import Search, block_length, to_search
 from daskmds.profile.rules import RAW, SHAPE, Rules
 from daskmds.profile.tiles import Improvements, merge, run_tiles
-from daskmds.profile.windows import OK, Floats, Windows, covariance, step_terms
+from daskmds.profile.windows import OK, Floats, Windows, block_means, covariance, step_terms
 
 _COARSE_WINDOW = 64  # samples, about, to which a long window is averaged down
 _BRIEF = 2**17  # samples: a coarse search that is over too soon to share out
@@ -42,8 +42,7 @@ class Coarse(NamedTuple):
 def coarsened(neighborhoods: Neighborhoods, first: int = 0, method: Method = SWEEPING) -> Coarse:
     x, fine, m = neighborhoods.samples, neighborhoods.rules, neighborhoods.rules.window
     factor = max(m // _COARSE_WINDOW, min(8, m // 4))
-    with np.errstate(invalid="ignore", over="ignore"):
-        samples = x[: len(x) // factor * factor].reshape(-1, factor).mean(1)
+    samples = block_means(x, factor)
     exclusion, boundary = -(-fine.exclusion // factor), fine.boundary // factor
     rules = fine._replace(window=m // factor, exclusion=exclusion, noise_floor=0.0, boundary=boundary)
     is_valid = rules.describe(samples).status == OK

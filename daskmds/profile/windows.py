@@ -45,6 +45,11 @@ def rescaled(values: Floats) -> tuple[Floats, float]:
         return values * factor, factor
 
 
+def block_means(values: Floats, factor: int) -> Floats:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return values[: len(values) // factor * factor].reshape(-1, factor).mean(1)
+
+
 def describe(samples: Floats, m: int, noise_floor: float = 0.0, first: int = 0) -> Windows:
     """Describe all windows of `samples`, which begin at index `first` of the series."""
     count = len(samples) - m + 1

@@ -109,7 +109,7 @@ def _matches(
     return starts, saved, segment.roughness_savings(starts, mean_roughness)
 
 
-def _roughness(samples: Floats, length: int) -> Singles:
+def roughness_of(samples: Floats, length: int) -> Singles:
     """By sample: the normal score of the size of its second difference. Computed in parts of this length."""
     at = sampled(samples)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -134,7 +134,7 @@ class Matcher:
         self.largest_step = _LARGEST_STEP * event_norm
         length = max(_SEGMENT, 32 * m)
         self.whole = Segment(
-            0, windows, residual_floor(windows, m, event_norm), _roughness(windows.samples, length), comparison
+            0, windows, residual_floor(windows, m, event_norm), roughness_of(windows.samples, length), comparison
         )
         segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
         self._is_brief = len(segments) == 1

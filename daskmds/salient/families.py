@@ -43,11 +43,10 @@ class _Model(NamedTuple):
 
 
 class Members(NamedTuple):
-    size: int
+    starts: Starts
     saving: float  # their mean
     cost: float  # of each
     repeats: Starts  # ascending: they, and the strong matches that overlap them
-    bits_by_lag: Floats  # by how each differs from the series at large, from a window before its start to two after
 
 
 def _total(by_shape: Floats, by_roughness: Floats) -> Floats:
@@ -259,8 +258,7 @@ def leading_families(profile: Profile, most: int) -> list[Members]:
         taken, close = (best_first(model.starts, model.gains, gap) for gap in (search.half, max(profile.m // 8, 2)))
         starts, gains = np.sort(model.starts[taken]), model.gains[taken]
         repeats = np.union1d(starts, model.starts[close[model.gains[close] >= _STRONG * np.median(gains)]])
-        divergence = search.aligner.divergence(starts[:: 1 + len(starts) * profile.m // _MOST_GATHERED])
-        found.append(Members(len(starts), gains.mean() + model.cost, model.cost, repeats, (divergence - 1) / np.log(4)))
+        found.append(Members(starts, gains.mean() + model.cost, model.cost, repeats))
     return found
 
 

@@ -76,6 +76,7 @@ def _difference(profile: Profile, one: _Cloud, other: _Cloud, shift: int) -> tup
         return np.inf, np.inf
     line = (shapes.mean(0) - mean) / unit
     spread = sum((((own - mean) / unit) @ line).std() for own in (one.shapes, shapes))
+    spread += abs(np.diff(mean) @ np.diff(line)) / unit / 2  # an edge that comes a sample later leaves no gap
     return float(line @ line), float(line @ line / max(spread, _ROUNDING))
 
 
@@ -89,7 +90,7 @@ def _move(profile: Profile, stronger: _Cloud, weaker: _Cloud) -> tuple[float, in
     if profile.normalize == SHAPE and not is_out_of_phase:  # alike shapes of unknown size may be different events
         return None
     if (
-        shift := _best_shift(profile, stronger, weaker, on_cycle or 0, profile.m // 2 if on_cycle is None else slack)
+        shift := _best_shift(profile, stronger, weaker, on_cycle or 0, profile.m if on_cycle is None else slack)
     ) is None:
         return None
     both = _difference(profile, stronger, weaker, shift), _difference(profile, weaker, stronger, -shift)

@@ -27,6 +27,8 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
     columns |= {
         name: atlas[name].values for name in ("discord_rank", "discord_distance", "discord_neighbor") if name in atlas
     }
+    if "discord_rank" in atlas:
+        columns["discord_neighbor_time"] = clock(atlas, atlas["discord_neighbor_time"].values)[0]
     carried = {str(name): coord.values for name, coord in atlas.coords.items() if coord.dims == ("subsequence",)}
     return pd.DataFrame(columns | carried)
 
