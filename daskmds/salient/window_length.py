@@ -26,7 +26,7 @@ _FAMILIES = 4
 _FEW_QUANTA = 2.5
 # Powers of the length. A family's longer stretch of lags must hold more by the first. And since pieces of a pattern
 # each fit a little better than the whole, a family is preferred to another by the second.
-_PARSIMONY, _WHOLENESS = 0.06, 0.3
+_PARSIMONY, _WHOLENESS = 0.06, 0.15
 _COARSER = 4  # one resolution than the next
 _MOST_GATHERED = 2**20  # samples
 _REGULAR, _JITTER = 2 / 3, 0.15  # a cycle has this share of gaps within this of their usual length
@@ -142,10 +142,11 @@ def _curve(family: Members, bits_by_lag: Floats) -> Curve | None:
     lengths = _octaves(m / 4, 3 * m)
     own = max(lengths, key=lambda length: apart(length) * held(length) / length**_PARSIMONY)
     spacing, is_regular = _spacing(gaps[:-1], own)
-    is_cycle = is_regular and LEAST_WINDOW <= spacing <= 2 * m
+    is_shorter_event = own < spacing / 2 and held(own) > family.cost
+    is_cycle = is_regular and not is_shorter_event and LEAST_WINDOW <= spacing <= 2 * m
     if is_cycle or (1 / _NEAR_SPACING < own / spacing < _NEAR_SPACING and LEAST_WINDOW <= spacing <= 3 * m):
         own = spacing
-    is_left_to_shorter = m > _SHORTEST_TRIED and (own < _LEAST_FILLED * m or spacing < lengths[0])
+    is_left_to_shorter = m > _SHORTEST_TRIED and (spacing < lengths[0] or (own < _LEAST_FILLED * m and not is_cycle))
     if is_left_to_shorter or own > 2 * m or not (is_cycle or held(own) > family.cost):
         return None
     lengths, members = np.union1d(lengths, own), min(apart(own), len(family.starts)) - 1  # one stands for the shape
