@@ -231,10 +231,11 @@ def search():
     for normalize in True, False:
         dm.search(year[:9999], year[:100], normalize=normalize)
         stumpy.match(year[:100], year[:9999], max_matches=10, normalize=normalize)
-    for m, normalize in (600, True), (28_800, True), (600, False):
+    for m, normalize in (600, True), (28_800, True), (28_800, False):
         query = year[10**7 : 10**7 + m]
         ours = timed(partial(dm.search, year, query, normalize=normalize), 2)[0]
-        theirs = timed(partial(stumpy.match, query, year, np.inf, 10, normalize=normalize))[0] if m < 1000 else None
+        match = partial(stumpy.match, query, year, max_distance=np.inf, max_matches=10, normalize=normalize)
+        theirs = timed(match)[0] if m < 1000 else None
         beside = [f"{theirs:.1f} s", f"{theirs / ours:.0f}"] if theirs else ["", ""]
         table.row(f"m = {m:,}, `normalize={normalize}`", f"{ours:.2f} s", *beside)
     chosen, lengths = timed(lambda: window_length.bits_by_length(year, SHAPE, 0))

@@ -146,7 +146,7 @@ def _curve(family: Members, bits_by_lag: Floats) -> Curve | None:
     is_cycle = is_regular and not is_shorter_event and LEAST_WINDOW <= spacing <= 2 * m
     if is_cycle or (1 / _NEAR_SPACING < own / spacing < _NEAR_SPACING and LEAST_WINDOW <= spacing <= 3 * m):
         own = spacing
-    is_left_to_shorter = m > _SHORTEST_TRIED and (spacing < lengths[0] or (own < _LEAST_FILLED * m and not is_cycle))
+    is_left_to_shorter = m > _SHORTEST_TRIED and (own < _LEAST_FILLED * m or spacing < lengths[0])
     if is_left_to_shorter or own > 2 * m or not (is_cycle or held(own) > family.cost):
         return None
     lengths, members = np.union1d(lengths, own), min(apart(own), len(family.starts)) - 1  # one stands for the shape
