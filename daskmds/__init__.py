@@ -8,6 +8,7 @@ from daskmds.errors import InputError, StoreBusyError
 if TYPE_CHECKING:
     from daskmds.history.read_records import read_records as read_records
     from daskmds.history.read_series import read_series as read_series
+    from daskmds.novelty.watch import watch as watch
     from daskmds.profile.dataset import matrix_profile as matrix_profile
     from daskmds.profile.search import search as search
     from daskmds.salient.atlas import salient_map as salient_map
@@ -29,6 +30,7 @@ _HOMES = {
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",
+    "watch": "novelty.watch",
     "read_records": "history.read_records",
     "burt_tables": "stream.tables",
     "monitor": "stream.monitor",

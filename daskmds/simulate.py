@@ -42,6 +42,30 @@ def fridge_year(days: int = 365, seed: int = 0) -> xr.DataArray:
     return xr.DataArray(power.round(1), coords, ("time",), "power", {"long_name": "power", "units": "W"})
 
 
+FAULTS = "more power", "longer runs", "never stops", "no power", "six dead hours"
+
+
+def with_fault(day: ArrayLike, fault: str, seed: int = 0) -> NDArray[np.float64]:
+    """A day of a fridge with one of `FAULTS`: 1.4 times the power, runs twice as long, or as the names say.
+
+    Examples
+    --------
+    >>> with_fault([2, 80, 2, 2, 80, 2], "longer runs")
+    array([ 2., 80., 80.,  2.,  2., 80.])
+    """
+    power = np.array(day, float)
+    count, is_on = len(power), power > np.nanmean(power)
+    dead = np.arange(count) - np.random.default_rng(seed).integers(count - count // 4)
+    made = (
+        1.4 * power,
+        power.repeat(1 + is_on)[:count],
+        np.resize(power[is_on], count),
+        np.zeros(count),
+        np.where((dead >= 0) & (dead < count // 4), 0, power),
+    )
+    return dict(zip(FAULTS, made, strict=True))[fault]
+
+
 def two_groups(rows: int, rng: np.random.Generator, groups: ArrayLike, memory: float = 0) -> NDArray[np.bool_]:
     """Records in which each item follows its group's fair switch, and is flipped with probability 0.12.
 

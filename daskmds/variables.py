@@ -32,6 +32,10 @@ def variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Var
     return xr.Variable(dims, values, {"long_name": long_name} | ({} if values.dtype.kind in "MO" else {"units": units}))
 
 
+def amount(value: float, units: str | None) -> str:
+    return f"{value:.4g}" + f" {units}" * (units not in (None, "1", "unknown"))
+
+
 def hashable(values: Any) -> Any:
     """An array whose bytes are its content, which those of words are not."""
     return pd.util.hash_array(values).view(np.int64) if values.dtype == object else values

@@ -59,7 +59,7 @@ def drop(histories: list[History], files: list[str], before: str | None) -> list
         own = [(entry, lost) for entry in held if (lost := entry.rows - left.get(entry.name, 0))]
         history.revised, losses = bool(own), losses + own
         if not left:  # the next input may be of another kind
-            manifest.found, manifest.settings = {}, {}
+            manifest.found, manifest.settings, manifest.watching = {}, {}, {}
             manifest.options = manifest.options if manifest.files else {}
     return losses
 

@@ -9,7 +9,7 @@ from daskmds.read.zones import NO_ZONE
 from daskmds.store.objects import Objects
 from daskmds.store.parquet import sealed, unsealed
 
-KINDS = {"series": ("profile", "salient"), "records": ("stream",)}  # and the results made from each
+KINDS = {"series": ("profile", "salient", "watch"), "records": ("stream",)}  # and the results made from each
 BEGUN = "daskmds_histories"  # in the root's attributes, so that a lost manifest is not taken for a new store
 
 
@@ -48,9 +48,10 @@ class Manifest:
     files: dict[str, Entry] = field(default_factory=dict)  # in the order given
     options: Facts = field(default_factory=dict)  # of the reader, as given
     found: Facts = field(default_factory=dict)  # what the reader found unasked
-    settings: Facts = field(default_factory=dict)  # of the analysis
+    settings: Facts = field(default_factory=dict)  # of the profile or the monitor
     set_aside: dict[str, str] = field(default_factory=dict)  # broken files, with their faults
     forgotten_before: int | None = None
+    watching: Facts = field(default_factory=dict)  # the settings of `watch`
 
     def held(self) -> list[Entry]:
         return [entry for entry in self.files.values() if entry.parts]

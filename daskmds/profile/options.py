@@ -95,10 +95,14 @@ def _keep_settings(history: History, rules: Rules, other: Floats | None, step: s
     )
 
 
-def _check_gaps(series: Series, status: NDArray[np.int8], m: int, allow_gaps: bool) -> None:
-    whole, present = np.count_nonzero(status != MISSING), np.count_nonzero(np.isfinite(series.array.values))
-    if not present:
+def present_in(values: Floats) -> int:
+    if not (present := int(np.count_nonzero(np.isfinite(values)))):
         raise InputError("All of the series is missing (NaN or infinite). Check the column and the `missing` codes.")
+    return present
+
+
+def _check_gaps(series: Series, status: NDArray[np.int8], m: int, allow_gaps: bool) -> None:
+    whole, present = np.count_nonzero(status != MISSING), present_in(series.array.values)
     # One long outage is not counted: it loses no window that had readings to lose.
     if not whole or (series.has_holes and not allow_gaps and whole < (present - m + 1) / 2):
         raise InputError(

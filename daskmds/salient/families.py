@@ -6,7 +6,7 @@ import numpy as np
 
 from daskmds import tasks
 from daskmds.profile.rules import SHAPE
-from daskmds.profile.windows import Floats
+from daskmds.profile.windows import Floats, Mask
 from daskmds.salient.alignment import Aligner
 from daskmds.salient.distance_profiles import Matcher
 from daskmds.salient.merging import Move, moves
@@ -15,22 +15,32 @@ from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Star
 
 MOST_FAMILIES = 48
 _MOST_SEEDS, _MOST_FAILURES = 96, 16  # seeds tried in all, and in a row without a family
-_MODEL_BITS = 5.0  # a member's resolution, predictor and coefficients
+MODEL_BITS = 5.0  # a member's resolution, predictor and coefficients
 _CANDIDATES = 300  # matches of a seed that are scored
 _CORE_SIZES = (2, 4, 8, 16, 32)  # a core is the members whose mean is the family's shape
 _MOST_ROUNDS = 4  # of averaging and aligning
 _LEAST_ALIGNED, _MOST_GATHERED = 32, 2**20  # members, and samples copied at once
 _SHAPE_COST = 1.5  # in members, beyond what learning the shape costs
 _FEW = 8  # members
-_STRONG = 0.4  # of a family's median saving: weaker members may yet seed a family of their own
+STRONG = 0.4  # of a family's median saving: weaker members may yet seed a family of their own
 _SEED_DISTANCE = 0.85  # windows: a seed this near a strong member belongs to it
 # A pick is a flank of another family's that is this near, in windows, and gains this many times more.
 _FLANK_DISTANCE, _FLANK_GAIN = 1.25, 2.5
 _MOST_FLANKS = 0.75  # of a family's members
-_NO_PICKS = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
 
-class _Model(NamedTuple):
+class Shares(NamedTuple):
+    """The picks, as the series is shared out among the shapes."""
+
+    starts: Starts
+    labels: Starts  # places in the list of shapes
+    gains: Floats
+
+
+NO_SHARES = Shares(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+class Model(NamedTuple):
     """One of a family's shapes."""
 
     family: int
@@ -40,6 +50,7 @@ class _Model(NamedTuple):
     # Every window that it fits well enough to save more than that, overlapping or not.
     starts: Starts
     gains: Floats  # bits, net of that cost
+    is_known: bool = False  # from an earlier map
 
 
 class Members(NamedTuple):
@@ -54,13 +65,28 @@ def _total(by_shape: Floats, by_roughness: Floats) -> Floats:
     return np.where(by_shape > 0, by_shape + by_roughness, -np.inf)
 
 
-class _Search:
+def candidates(models: list[Model]) -> Shares:
+    """All their windows, ascending."""
+    starts = np.concatenate([model.starts for model in models])
+    labels = np.repeat(np.arange(len(models)), [len(model.starts) for model in models])
+    order = np.argsort(starts, kind="stable")
+    return Shares(starts[order], labels[order], np.concatenate([model.gains for model in models])[order])
+
+
+def member_cost(windows: int) -> float:
+    """Of a lone member, among so many places."""
+    return float(np.log2(windows)) + MODEL_BITS
+
+
+class Search:
+    first_new = 0  # the number of the first family that it finds
+
     def __init__(self, profile: Profile) -> None:
         self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
         self.matcher = Matcher(profile.windows, self.m, profile.normalize)
         self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
-        self.half = max(1, self.m // 2)
-        self.cost = np.log2(np.count_nonzero(self.matcher.valid)) + _MODEL_BITS  # of a lone member
+        self.half, self.gap = max(1, self.m // 2), self.m - self.m // 10
+        self.cost = member_cost(np.count_nonzero(self.matcher.valid))
         self.claimed = profile.discords  # and the strong members of all families so far
 
     def is_free(self, starts: Starts) -> np.ndarray:
@@ -106,6 +132,11 @@ class _Search:
         )
         return starts[best], saved[best]
 
+    def core_size(self, ranked: Starts) -> tuple[int, Floats]:
+        """How many of the best make the shape that saves most on all these windows; and what it saves on each."""
+        options = {size: self.savings(ranked[:size], ranked)[0] for size in np.minimum(_CORE_SIZES, len(ranked))}
+        return max(options.items(), key=lambda option: self.best_total(option[1])[0])
+
     def grow(self, seed: int, neighbor: int) -> tuple[Starts | None, Starts]:
         """Return the core whose mean is the family's shape, if one is found; and the windows most like the seed."""
         core, alike = np.array([seed]), np.array([seed, neighbor])
@@ -115,12 +146,11 @@ class _Search:
                 return None, alike
             if iteration == 0:
                 alike = np.append(alike, starts[saved > saved[1] / 2])
-            options = {size: self.savings(starts[:size], starts)[0] for size in np.minimum(_CORE_SIZES, len(starts))}
-            size = max(options, key=lambda size: self.best_total(options[size])[0])
-            if self.best_total(options[size])[0] <= 0:
+            size, saved = self.core_size(starts)
+            if self.best_total(saved)[0] <= 0:
                 return None, alike
-            least = max(self.cost - np.log2(len(starts)), _STRONG * np.median(options[size][: max(size, _FEW)]))
-            members = (options[size] > least) | (np.arange(len(starts)) < size)
+            least = max(self.cost - np.log2(len(starts)), STRONG * np.median(saved[: max(size, _FEW)]))
+            members = (saved > least) | (np.arange(len(starts)) < size)
             shift = self.aligner.best_shift(starts[members][: max(_LEAST_ALIGNED, _MOST_GATHERED // self.m)])
             core = self.profile.shifted(starts[:size], shift)
             core = core[self.is_free(core)]
@@ -137,7 +167,7 @@ class _Search:
         saved[near(starts, self.profile.discords, self.half + 1)] = 0
         return starts, saved, by_roughness, own
 
-    def admit(self, family: int, core: Starts) -> _Model | None:
+    def admit(self, family: int, core: Starts) -> Model | None:
         starts, saved, by_roughness, own = self.matches(core)
         new = np.flatnonzero((saved > 0) & self.is_free(starts))
         new = new[best_first(starts[new], (saved + by_roughness)[new], self.half)]
@@ -150,63 +180,73 @@ class _Search:
         members = new[total[new] > cost]
         if len(members) < 2:
             return None
-        self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= _STRONG * np.median(saved[members])]])
-        return _Model(family, core, shrinkage, cost, starts[total > cost], total[total > cost] - cost)
+        self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= STRONG * np.median(saved[members])]])
+        return Model(family, core, shrinkage, cost, starts[total > cost], total[total > cost] - cost)
 
-    def moved(self, model: _Model, move: Move) -> _Model:
+    def moved(self, model: Model, move: Move) -> Model:
         family = move.stronger if move.merges else model.family
         if not move.shift:
             return model._replace(family=family)
         if len(core := self.profile.shifted(model.core, move.shift)) < 2:
             return model._replace(family=family, starts=core[:0], gains=np.empty(0))
-        starts, saved, by_roughness, _ = self.matches(core)
-        gains = _total(saved, model.shrinkage * by_roughness) - model.cost
-        return model._replace(family=family, core=core, starts=starts[gains > 0], gains=gains[gains > 0])
+        return self.model(family, core, model.shrinkage, model.cost)
 
-    def seeds(self) -> tuple[Starts, Floats]:
-        """The lowest profile value of each half window, and what its neighbour saves on it."""
+    def model(self, family: int, core: Starts, shrinkage: float, cost: float) -> Model:
+        starts, saved, by_roughness, _ = self.matches(core)
+        gains = _total(saved, shrinkage * by_roughness) - cost
+        return Model(family, core, shrinkage, cost, starts[gains > 0], gains[gains > 0])
+
+    def recalled(self, family: int, ranked: Starts, cost: float) -> Model:
+        """A shape learnt again from its members, the best first. `cost` is that of a lone one."""
+        sample = ranked[:_CANDIDATES]
+        sample = sample[np.argsort(-self.savings(sample[: _CORE_SIZES[-1]], sample)[0], kind="stable")]
+        core = sample[: self.core_size(sample)[0]]
+        model = self.model(family, core, len(ranked) / (len(ranked) + _FEW), cost - np.log2(len(ranked)))
+        return model._replace(is_known=True)
+
+    def seeds(self, allowed: Mask) -> Starts:
+        """The lowest profile value of each half window, by what its neighbour saves on it."""
         profile = self.profile
-        distance = np.where(profile.is_matched, profile.distance, np.inf)
+        distance = np.where(allowed, profile.distance, np.inf)
         if profile.normalize != SHAPE:  # or the faintest would always be the nearest
             distance /= np.where(self.matcher.valid, profile.windows.norm, 1)
         cells = np.pad(distance, (0, -len(distance) % self.half), constant_values=np.inf).reshape(-1, self.half)
         seeds = (cells.argmin(1) + self.half * np.arange(len(cells)))[np.isfinite(cells.min(1))]
         parts = np.array_split(seeds, 1 + len(seeds) * self.m // _MOST_GATHERED)
-        saved = tasks.on_driver(lambda part: self.matcher.savings(part, self.shapes(profile.neighbor[part])), parts)
-        return seeds, np.concatenate(saved)
+        saved = np.concatenate(
+            tasks.on_driver(lambda part: self.matcher.savings(part, self.shapes(profile.neighbor[part])), parts)
+        )
+        return seeds[np.argsort(-saved, kind="stable")[: np.count_nonzero(saved > 0)]]
 
-    def models(self, most: int) -> list[_Model]:
-        neighbor, (seeds, saved) = self.profile.neighbor, self.seeds()
-        seeds = seeds[np.argsort(-saved, kind="stable")[: np.count_nonzero(saved > 0)]]
-        found: list[_Model] = []
+    def unclaimed(self, seeds: Starts) -> Starts:
+        is_near = near(seeds, self.claimed, _SEED_DISTANCE * self.m)
+        return seeds[~is_near & self.is_free(self.profile.neighbor[seeds])]
+
+    def models(self, seeds: Starts, most: int) -> list[Model]:
+        found: list[Model] = []
         failures = 0
         for _ in range(_MOST_SEEDS):
             if not len(seeds) or failures == _MOST_FAILURES or len(found) == most:
                 break
-            pair = np.array([seeds[0], neighbor[seeds[0]]])
+            pair = np.array([seeds[0], self.profile.neighbor[seeds[0]]])
             core, alike = self.grow(*pair)
-            family = None if core is None else self.admit(len(found), core)
+            family = None if core is None else self.admit(self.first_new + len(found), core)
             failures = 0 if family else failures + 1
-            tried = near(seeds, np.sort(pair), self.m)
+            seeds = seeds[~near(seeds, np.sort(pair), self.m)]
             if family:
                 found.append(family)
-                tried |= near(seeds, self.claimed, _SEED_DISTANCE * self.m) | ~self.is_free(neighbor[seeds])
+                seeds = self.unclaimed(seeds)
             else:
-                tried |= near(seeds, np.sort(alike), self.half)
-            seeds = seeds[~tried]
+                seeds = seeds[~near(seeds, np.sort(alike), self.half)]
         return found
 
-    def assign(self, models: list[_Model]) -> tuple[Starts, Starts, Floats]:
-        """Share the series out among the shapes. Return the picks' starts, shapes and gains."""
-        m, gap = self.m, self.m - self.m // 10
-        starts = np.concatenate([model.starts for model in models])
-        gains = np.concatenate([model.gains for model in models])
-        labels = np.repeat(np.arange(len(models)), [len(model.starts) for model in models])
-        order = np.argsort(starts, kind="stable")
-        starts, labels, gains = starts[order], labels[order], gains[order]
-        taken = best_set(starts, gains, gap)
+    def assign(self, models: list[Model], held: Shares = NO_SHARES) -> Shares:
+        """Share out among the shapes what the picks that are held leave of the series."""
+        m, gap, (starts, labels, gains) = self.m, self.gap, candidates(models)
+        taken = np.flatnonzero(~near(starts, held.starts, gap))
+        taken = taken[best_set(starts[taken], gains[taken], gap)]
         # Events may come faster than the window: one that overlaps more saves only on its new samples.
-        edges = np.concatenate([[-m], starts[taken], [self.matcher.count + m]])
+        edges = np.concatenate([[-m], np.union1d(starts[taken], held.starts), [self.matcher.count + m]])
         after = np.searchsorted(edges, starts)
         spans = np.column_stack([edges[after - 1] + m - starts, edges[after] - starts]).clip(0, m)
         extra = np.flatnonzero(spans[:, 1] - spans[:, 0] >= max(self.half, 4))
@@ -215,7 +255,7 @@ class _Search:
             gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], shape, spans[own]) - self.cost)
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
-        return starts[taken], labels[taken], gains[taken]
+        return Shares(*map(np.append, held, (starts[taken], labels[taken], gains[taken])))
 
     def worth_keeping(self, starts: Starts, labels: Starts, gains: Floats, count: int) -> np.ndarray:
         """The shapes that still save bits, and are more than the low flank of a stronger one's members."""
@@ -229,45 +269,56 @@ class _Search:
         sizes, flanks, totals = (np.bincount(labels, weights, count) for weights in (None, flank, gains))
         return (sizes >= 2) & (flanks < _MOST_FLANKS * sizes) & (totals > self.cost)
 
-    def settled(self, models: list[_Model]) -> tuple[Starts, Starts, Floats]:
-        """The picks' starts, families and gains, once no shape is to be dropped and no family to be moved."""
+    def settled(self, models: list[Model]) -> tuple[list[Model], Shares]:
+        """The shapes and the picks, once no shape is to be dropped and no family to be moved."""
         tried: set[int] = set()
         while models:
-            starts, labels, gains = self.assign(models)
-            kept = self.worth_keeping(starts, labels, gains, len(models))
+            shares = self.assign(models)
+            families = np.array([model.family for model in models])
+            kept = self.worth_keeping(*shares, len(models)) | np.array([model.is_known for model in models])
             if not kept.all():
                 models = [model for model, keep in zip(models, kept, strict=True) if keep]
                 continue
-            families = np.array([model.family for model in models])[labels]
-            if not (found := moves(self.profile, starts, families, gains, tried)):
-                return starts, np.unique(families, return_inverse=True)[1], gains
+            found = moves(self.profile, shares.starts, families[shares.labels], shares.gains, tried, self.first_new)
+            if not found:
+                return models, shares
             for move in found:
                 moved = [self.moved(model, move) if model.family == move.weaker else model for model in models]
-                if move.merges or self.assign(moved)[2].sum() > self.assign(models)[2].sum() - self.cost:
+                if move.merges and move.stronger < self.first_new:  # a merger on few members could never be undone
+                    models = [model for model in models if model.family != move.weaker]
+                elif move.merges or self.assign(moved).gains.sum() > self.assign(models).gains.sum() - self.cost:
                     models = moved
                 tried.add(move.weaker)
-        return _NO_PICKS
+        return [], NO_SHARES
 
 
 def leading_families(profile: Profile, most: int) -> list[Members]:
     """The first few that are found, each with all its members."""
     if not profile.is_matched.any():
         return []
-    search, found = _Search(profile), []
-    for model in search.models(most):
+    search, found = Search(profile), []
+    for model in search.models(search.seeds(profile.is_matched), most):
         taken, close = (best_first(model.starts, model.gains, gap) for gap in (search.half, max(profile.m // 8, 2)))
         starts, gains = np.sort(model.starts[taken]), model.gains[taken]
-        repeats = np.union1d(starts, model.starts[close[model.gains[close] >= _STRONG * np.median(gains)]])
+        repeats = np.union1d(starts, model.starts[close[model.gains[close] >= STRONG * np.median(gains)]])
         found.append(Members(starts, gains.mean() + model.cost, model.cost, repeats))
     return found
 
 
-def select_families(profile: Profile) -> Picks:
-    search = _Search(profile) if profile.is_matched.any() else None
-    starts, labels, gains = search.settled(search.models(MOST_FAMILIES)) if search else _NO_PICKS
-    order = np.lexsort((starts, -gains, labels))
-    first = np.diff(labels[order], prepend=-1) > 0
+def as_picks(models: list[Model], shares: Shares) -> Picks:
+    """Each family's best first. Its shapes are numbered in the order of the list."""
+    families = np.array([model.family for model in models], np.int64)
+    variants = np.array([np.count_nonzero(families[:k] == own) for k, own in enumerate(families)], np.int64)
+    order = np.lexsort((shares.starts, -shares.gains, families[shares.labels]))
+    starts, labels, gains = (column[order] for column in shares)
+    first = np.diff(families[labels], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.
-    return Picks(
-        starts[order], np.where(first, HYPOTHESIS, COMPRESSIBLE), labels[order], np.where(first, 0.0, gains[order])
-    )
+    roles, gains = np.where(first, HYPOTHESIS, COMPRESSIBLE), np.where(first, 0.0, gains)
+    return Picks(starts, roles, families[labels], variants[labels], gains)
+
+
+def select_families(profile: Profile) -> Picks:
+    if not profile.is_matched.any():
+        return as_picks([], NO_SHARES)
+    search = Search(profile)
+    return as_picks(*search.settled(search.models(search.seeds(profile.is_matched), MOST_FAMILIES)))

@@ -33,15 +33,28 @@ class _Cloud(NamedTuple):
     context: Windows  # their mean, with a window more on either side
 
 
-def _cloud(profile: Profile, starts: Starts) -> _Cloud:
-    m, samples, sample = profile.m, profile.windows.samples, starts[:: -(-len(starts) // _MOST_MEMBERS)]
-    rows = samples[(sample[:, None] + np.arange(-m, 2 * m)).clip(0, len(samples) - 1)]
-    rows = np.where(np.abs(rows) < NOT_A_READING, rows, samples[sample, None])
+def _widened(profile: Profile, starts: Starts, margin: int) -> Floats:
+    """The mean of these windows, with so many samples more on either side."""
+    samples = profile.windows.samples
+    rows = samples[(starts[:, None] + np.arange(-margin, profile.m + margin)).clip(0, len(samples) - 1)]
+    rows = np.where(np.abs(rows) < NOT_A_READING, rows, samples[starts, None])
     if profile.normalize != RAW:
-        rows -= samples[sample, None]
+        rows -= samples[starts, None]
     if profile.normalize == SHAPE:
         rows /= np.ptp(rows, axis=1, keepdims=True)
-    return _Cloud(starts, sample, profile.shapes(sample), describe(rows.mean(0), m))
+    return rows.mean(0)
+
+
+def _cloud(profile: Profile, starts: Starts) -> _Cloud:
+    sample = starts[:: -(-len(starts) // _MOST_MEMBERS)]
+    return _Cloud(starts, sample, profile.shapes(sample), describe(_widened(profile, sample, profile.m), profile.m))
+
+
+def _surroundings_agree(profile: Profile, one: _Cloud, other: _Cloud, shift: int) -> bool:
+    """The end of a short event looks like that of a long one, until the window is widened."""
+    both = one.sample, profile.shifted(other.sample, shift)
+    first, second = (_widened(profile, starts, profile.m // 2) for starts in both)
+    return bool((first - second).var() < 0.5 * min(first.var(), second.var()))
 
 
 def _shift_on_cycle(starts: Starts, others: Starts, m: int) -> int | None:
@@ -95,19 +108,24 @@ def _move(profile: Profile, stronger: _Cloud, weaker: _Cloud) -> tuple[float, in
         return None
     both = _difference(profile, stronger, weaker, shift), _difference(profile, weaker, stronger, -shift)
     unexplained, separation = np.max(both, 0)
-    if unexplained < 0.5 and separation < _GAP:
+    if unexplained < 0.5 and separation < _GAP and _surroundings_agree(profile, stronger, weaker, shift):
         return separation, shift
     return (np.inf, shift) if unexplained < 1 and is_out_of_phase else None
 
 
-def moves(profile: Profile, starts: Starts, families: Starts, gains: Floats, tried: set[int]) -> list[Move]:
-    """The least separated pairs first, and no family twice. Those that were `tried` move only to merge."""
-    ranked = sorted(np.unique(families).tolist(), key=lambda family: -gains[families == family].sum())
+def moves(
+    profile: Profile, starts: Starts, families: Starts, gains: Floats, tried: set[int], first_new: int
+) -> list[Move]:
+    """The least separated pairs first, and no family twice. Those that were `tried` move only to merge.
+
+    Families below `first_new` are an earlier map's, and stay as they are.
+    """
+    ranked = sorted(np.unique(families).tolist(), key=lambda own: (own >= first_new, -gains[families == own].sum()))
     clouds = {family: _cloud(profile, np.sort(starts[families == family])) for family in ranked}
     possible = [
         (found[0], Move(found[0] < np.inf, stronger, weaker, found[1]))
         for stronger, weaker in combinations(ranked, 2)
-        if (found := _move(profile, clouds[stronger], clouds[weaker]))
+        if weaker >= first_new and (found := _move(profile, clouds[stronger], clouds[weaker]))
     ]
     chosen: list[Move] = []
     for _, move in sorted(possible, key=lambda pair: pair[0]):

@@ -145,4 +145,4 @@ def select_paper(profile: Profile, bits: int, candidates: int) -> Picks:
     families, saved = np.cumsum(role == HYPOTHESIS) - 1, np.zeros(len(role))
     families[role == COMPRESSIBLE] = family[:count]
     saved[role == COMPRESSIBLE] = plain_cost - mismatches[:count] * mismatch_cost - np.log2(max(hypotheses.count, 1))
-    return Picks(table[:, 0].astype(np.int64), role, families, saved, table[:, 2])
+    return Picks(table[:, 0].astype(np.int64), role, families, np.zeros_like(families), saved, table[:, 2])

@@ -1,6 +1,6 @@
 """What a selection method takes and gives."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,5 +54,9 @@ class Picks(NamedTuple):
     start: Starts
     role: NDArray[np.int64]
     family: NDArray[np.int64]  # labels from 0, in any order
+    variant: NDArray[np.int64]  # which of its family's shapes a pick was matched with, from 0
     bits_saved: Floats
     bit_cost: Floats | None = None  # the total after each pick, if the method has one
+
+    def take(self, which: Any) -> "Picks":
+        return Picks._make(None if column is None else column[which] for column in self)

@@ -90,12 +90,13 @@ def selected(profile: xr.Dataset, options: dict[str, Any], writer: Writer | None
 
 def _by_saving(picks: Picks) -> Picks:
     """Number the families by the bits that they save."""
-    order = np.argsort(-np.bincount(picks.family, picks.bits_saved), kind="stable")
-    return picks._replace(family=np.argsort(order)[picks.family])
+    family = np.unique(picks.family, return_inverse=True)[1]
+    order = np.argsort(-np.bincount(family, picks.bits_saved), kind="stable")
+    return picks._replace(family=np.argsort(order)[family])
 
 
 def _with_discords(picks: Picks, starts: Starts) -> Picks:
-    added: list[Any] = [starts, DISCORD, -1, 0.0, np.nan]
+    added: list[Any] = [starts, DISCORD, -1, -1, 0.0, np.nan]
     columns: list[Any] = [
         None if old is None else np.append(old, np.broadcast_to(new, len(starts)).astype(old.dtype))
         for old, new in zip(picks, added, strict=True)

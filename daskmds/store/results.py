@@ -15,7 +15,7 @@ from daskmds.errors import InputError
 from daskmds.store.objects import ROOT, Location, Objects, concurrently
 from daskmds.store.writer import Writer, consolidated, group_metadata
 
-GROUPS = ("profile", "salient", "stream")
+GROUPS = ("profile", "salient", "stream", "watch")
 _CHUNK = 2**19  # elements
 _UNFINISHED = {"state": "unfinished", "comment": "No result yet. Run the same daskmds command again to finish it."}
 
@@ -146,7 +146,9 @@ def shown_in(store: Location, group: str | None = None) -> tuple[xr.Dataset, xr.
     """A store's main result and, if that is a map, the profile that it was made from."""
     objects = Objects(store)
     groups = attributes(objects)
-    result = load(objects, group or next((name for name in ("salient", "stream") if name in groups), "profile"))
+    result = load(
+        objects, group or next((name for name in ("salient", "stream", "watch") if name in groups), "profile")
+    )
     made_from = result.attrs.get("profile_fingerprint", "")
     return result, load(objects, "profile") if groups.get("profile", {}).get("fingerprint") == made_from else None
 
@@ -157,7 +159,7 @@ def open_result(store: Location, group: str) -> xr.Dataset:
     Parameters
     ----------
     store : path or URL
-    group : {"profile", "salient", "stream"}
+    group : {"profile", "salient", "stream", "watch"}
 
     Examples
     --------

@@ -8,7 +8,8 @@ import xarray as xr
 from daskmds.errors import InputError
 from daskmds.read.files import natural
 from daskmds.read.matrices import Indices
-from daskmds.stream.epochs import STATUS_MEANINGS, TESTED, Outcome, Reference, Settings
+from daskmds.store.alarms import STATUS_MEANINGS, TESTED
+from daskmds.stream.epochs import Outcome, Reference, Settings
 from daskmds.stream.framed import Frames
 from daskmds.stream.tables import MOST_CELLS
 from daskmds.variables import flags, variable

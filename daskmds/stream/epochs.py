@@ -11,6 +11,7 @@ import pandas as pd
 from daskmds import durations, tasks
 from daskmds.errors import InputError
 from daskmds.read.matrices import Indices
+from daskmds.store.alarms import REFERENCE, STILL_FILLING, TESTED, TOO_LITTLE_DATA
 from daskmds.store.results import fingerprint
 from daskmds.stream import mca
 from daskmds.stream.blocks import BlockTables, Frame, block_length, most_blocks
@@ -19,8 +20,6 @@ from daskmds.stream.framed import Frames
 from daskmds.stream.items import frequent, total
 from daskmds.stream.mca import Floats
 
-REFERENCE, TESTED, TOO_LITTLE_DATA, STILL_FILLING = range(4)
-STATUS_MEANINGS = "reference tested too_little_data still_filling"
 _LEAST_SUPPLEMENTARY = 100
 
 

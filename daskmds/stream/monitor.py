@@ -11,11 +11,11 @@ from daskmds.history.held import History
 from daskmds.history.records import as_records
 from daskmds.progress import progress_bar
 from daskmds.read.batches import Roles
+from daskmds.store import alarms
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
 from daskmds.store.results import current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
-from daskmds.stream import alarms
 from daskmds.stream.cache import Cache
 from daskmds.stream.dataset import assemble
 from daskmds.stream.epochs import Outcome, Reference, Settings, analyse
@@ -167,5 +167,5 @@ def _finish(
             publish(writer, "stream", result)
         for cache, names in (frames.cache, frames.index_names), (fits, dict(references)), (known, dict(outcomes)):
             cache.save(writer, only=names)
-        writer.on_success.append(lambda: alarms.deliver(writer, result))
+        writer.on_success.append(lambda: alarms.deliver(writer, "stream", result))
     return result

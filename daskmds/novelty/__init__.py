@@ -1,0 +1,1 @@
+"""Which frames of a series are unlike their past."""

@@ -1,0 +1,64 @@
+"""The selection after an append: the earlier picks stay, and their families go on. See docs/selection.md."""
+
+import numpy as np
+
+from daskmds.profile.windows import Mask
+from daskmds.salient.families import (
+    MODEL_BITS,
+    MOST_FAMILIES,
+    NO_SHARES,
+    STRONG,
+    Model,
+    Search,
+    Shares,
+    as_picks,
+    candidates,
+)
+from daskmds.salient.overlaps import best_first, near
+from daskmds.salient.picks import HYPOTHESIS, Picks, Profile, Starts
+
+
+def by_shape(picks: Picks) -> list[Starts]:
+    """For each of the families' shapes, the places of its picks among these, the best first."""
+    order = np.lexsort((-picks.bits_saved, picks.role != HYPOTHESIS, picks.variant, picks.family))
+    is_first = (np.diff(picks.family[order], prepend=-1) != 0) | (np.diff(picks.variant[order], prepend=-1) != 0)
+    return np.split(order, np.flatnonzero(is_first))[1:]
+
+
+class _Growth(Search):
+    def __init__(self, profile: Profile, earlier: Picks, first_new: int, most_lost: int) -> None:
+        super().__init__(profile)
+        self.first_new, self.most_lost, self.known = first_new, most_lost, list[Model]()
+        labels, gains = np.empty(len(earlier.start), np.int64), np.empty(len(earlier.start))
+        for label, own in enumerate(by_shape(earlier)):
+            starts = earlier.start[own]
+            model = self.recalled(int(earlier.family[own[0]]), starts, self.cost)
+            saved = self.savings(model.core, starts)[0]
+            by_roughness = self.matcher.whole.roughness_savings(starts, self.matcher.mean_roughness(model.core))
+            labels[own], gains[own] = label, saved + model.shrinkage * by_roughness - model.cost
+            best = best_first(model.starts, model.gains, self.half)
+            strong = model.starts[best[model.gains[best] + model.cost >= STRONG * np.median(gains[own] + model.cost)]]
+            self.claimed = np.union1d(self.claimed, strong)
+            self.known.append(model)
+        order = np.argsort(earlier.start)
+        self.held = Shares(earlier.start[order], labels[order], gains[order].clip(0))
+
+    def assign(self, models: list[Model], held: Shares = NO_SHARES) -> Shares:
+        """A few earlier picks give way, to the windows that save most beyond what those did."""
+        starts, _, gains = candidates(models)
+        firsts = np.searchsorted(self.held.starts, starts - self.gap, "right")
+        stops = np.searchsorted(self.held.starts, starts + self.gap)
+        totals = np.append(0, np.cumsum(self.held.gains))
+        benefits = gains - 2 * (totals[stops] - totals[firsts]) - MODEL_BITS
+        rivals = np.flatnonzero((stops > firsts) & (benefits > 0))
+        rivals = rivals[best_first(starts[rivals], benefits[rivals], self.gap)]
+        rivals = rivals[np.cumsum((stops - firsts)[rivals]) <= self.most_lost]
+        stays = ~near(self.held.starts, np.sort(starts[rivals]), self.gap)
+        return super().assign(models, Shares(*(column[stays] for column in self.held)))
+
+
+def grow_families(profile: Profile, earlier: Picks, is_new: Mask, first_new: int, most_lost: int) -> Picks:
+    """Only the windows that are new seed families, whose labels begin at `first_new`."""
+    search = _Growth(profile, earlier, first_new, most_lost)
+    found = search.models(search.unclaimed(search.seeds(profile.is_matched & is_new)), MOST_FAMILIES)
+    return as_picks(*search.settled(search.known + found))
