@@ -12,13 +12,16 @@ if TYPE_CHECKING:
     from daskmds.profile.dataset import matrix_profile as matrix_profile
     from daskmds.profile.search import search as search
     from daskmds.salient.atlas import salient_map as salient_map
+    from daskmds.salient.labels import label as label
     from daskmds.salient.mds import embed as embed
+    from daskmds.salient.projection import project as project
     from daskmds.salient.selection import select_salient as select_salient
     from daskmds.store.results import open_result as open_result
     from daskmds.stream.monitor import monitor as monitor
     from daskmds.stream.tables import burt_tables as burt_tables
     from daskmds.view.pages import explore as explore
     from daskmds.view.pictures import plot as plot
+    from daskmds.view.tables import to_table as to_table
 
 __version__ = "0.1.0"
 
@@ -30,11 +33,14 @@ _HOMES = {
     "select_salient": "salient.selection",
     "embed": "salient.mds",
     "salient_map": "salient.atlas",
+    "project": "salient.projection",
+    "label": "salient.labels",
     "watch": "novelty.watch",
     "read_records": "history.read_records",
     "burt_tables": "stream.tables",
     "monitor": "stream.monitor",
     "open_result": "store.results",
+    "to_table": "view.tables",
     "explore": "view.pages",
     "plot": "view.pictures",
 }

@@ -10,12 +10,17 @@ import xarray as xr
 _OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
 family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component
 family_value discord_rank discord_distance discord_neighbor discord_neighbor_time
-window_length window_bits_saved window_rank"""
+window_length window_bits_saved window_rank order variant energy end units map_origin map_axis"""
 
 
 def dataset(result: Any) -> Any:
     """A group of an opened store stands for its Dataset."""
     return result.to_dataset() if isinstance(result, xr.DataTree) else result
+
+
+def by_time(result: xr.Dataset) -> xr.Dataset:
+    """Let `sel` choose picks by their time. Zarr keeps no index but a dimension's."""
+    return result.set_xindex("time") if "time" in result.coords and "time" not in result.xindexes else result
 
 
 def variable_name(column: str) -> str:

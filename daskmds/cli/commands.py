@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import click
 
 from daskmds import __version__
 from daskmds.cli import exits, options
+from daskmds.cli.holding import Job
 
 
 class _Group(click.Group):
@@ -19,7 +19,7 @@ class _Group(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         # What a command leaves on the stack ends with the whole job, and learns whether that failed.
-        with exits.statuses(), ExitStack() as context.obj:
+        with exits.statuses(), Job() as context.obj:
             status = super().invoke(context)
         context.exit(status)
 
@@ -35,7 +35,7 @@ def _do(job: str, as_json: bool = False, **given: Any) -> int:
 
     given = {name: value for name, value in given.items() if value is not None and value not in ((), {})}
     given |= {name: False for name in ("time", "header") if given.pop(f"no_{name}", False)}
-    if job == "monitor":
+    if job in ("monitor", "watch"):
         given["job"] = click.get_current_context().obj
     with clusters.joined(given.pop("scheduler", None), given.pop("worker_timeout", None)):
         summary = getattr(jobs, job)(**given)
@@ -98,6 +98,36 @@ def search(**given: Any) -> int:
 
 @main.command()
 @options.job
+@click.option("--onto", required=True, metavar="STORE", help="The store that holds the map.")
+@options.series_input
+def project(**given: Any) -> int:
+    """Find a map's families in other data, and place them on its axes.
+
+    INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
+    """
+    return _do("project", **given)
+
+
+@main.command()
+@options.job
+@options.watch
+def watch(**given: Any) -> int:
+    """Judge each frame of a series against its past, and say what is unusual.
+
+    INPUT is files, folders, globs or URLs. Without any, it runs on what the store holds.
+    """
+    return _do("watch", **given)
+
+
+@main.command()
+@click.argument("store")
+def accept(**given: Any) -> int:
+    """Make what `watch` now finds unusual the new normal."""
+    return _do("accept", **given)
+
+
+@main.command()
+@options.job
 @options.records
 @options.stream
 def monitor(**given: Any) -> int:
@@ -114,7 +144,9 @@ def monitor(**given: Any) -> int:
     "--out", required=True, multiple=True, metavar="FILE", help=".html, .png, .svg, .pdf or .csv. May be repeated."
 )
 @click.option("--color", help="family, time, season, hour, weekday or a carried column.")
-@click.option("--group", type=click.Choice(["salient", "stream", "profile"]), help="Which of the store's results.")
+@click.option(
+    "--group", type=click.Choice(["salient", "stream", "watch", "profile"]), help="Which of the store's results."
+)
 @click.option("--view", help="One figure of a stream: map, dendrogram, mosaic, trajectories or timeline.")
 def report(**given: Any) -> int:
     """Draw the result in a store."""
@@ -146,4 +178,5 @@ def run(job: Path) -> int:
     """Run the commands in a TOML job file."""
     from daskmds.cli import jobfile
 
-    return jobfile.run(job, {name: main.commands[name] for name in ("profile", "map", "monitor", "report", "search")})
+    names = "profile", "map", "project", "watch", "monitor", "report", "search"
+    return jobfile.run(job, {name: main.commands[name] for name in names})

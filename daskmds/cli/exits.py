@@ -21,7 +21,7 @@ Exit statuses:
   0    done
   {BAD_INPUT}    bad input or options: mend them
   {CHANGED}    with --fail-on-change: a change began
-  {UNTESTED}    with --fail-on-change: frames could not be tested
+  {UNTESTED}    with --fail-on-change: frames could not be tested, or the logger is silent
   {TRY_AGAIN}   the store is busy, or storage or the cluster failed: run it again
   143  stopped by SIGTERM, progress saved: run it again"""
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from daskmds.cli import clusters
+from daskmds.cli.exits import CHANGED
 from daskmds.errors import InputError, refuse_unknown
 
 
@@ -47,11 +48,12 @@ def run(path: Path, commands: dict[str, click.Command]) -> int:
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     refuse_unknown(tables, [*commands, "cluster"], path.name)
-    if not (tables.keys() & commands) or not all(isinstance(table, dict) for table in tables.values()):
+    wanted = [(name, table) for name in commands for table in _listed(tables.get(name, []))]
+    if not wanted or not all(isinstance(table, dict) for _, table in [*wanted, ("", tables.get("cluster", {}))]):
         raise InputError(f"{path} needs a table for each command, such as [map], with its options as keys.")
     steps, store = [], None
-    for name in filter(tables.__contains__, commands):
-        table = ({"store": store} if name == "report" and store else {}) | tables[name]
+    for name, own in wanted:
+        table = ({"store": store} if name == "report" and store else {}) | own
         store = table.get("store")
         if name != "report" and not table.keys() & {"input", "store"}:
             raise InputError(f"[{name}] of {path.name} needs INPUT, as the key input.")
@@ -64,4 +66,5 @@ def run(path: Path, commands: dict[str, click.Command]) -> int:
         except click.UsageError as error:
             raise InputError(f"In [{name}] of {path.name}: {error.format_message()}") from None
     with chdir(path.parent), clusters.started(tables["cluster"]) if "cluster" in tables else nullcontext():
-        return max([step.command.invoke(step) for step in steps])
+        statuses = [step.command.invoke(step) for step in steps]
+    return CHANGED if CHANGED in statuses else max(statuses)

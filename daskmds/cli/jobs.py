@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 import click
 
 import daskmds as dm
+from daskmds import durations
 from daskmds.cli import summaries
+from daskmds.cli.holding import Job
 from daskmds.cli.summaries import Summary
 from daskmds.errors import InputError, redacted
 from daskmds.history import forget as forgetting
@@ -101,23 +102,71 @@ def search(like: str, window: str, input: Sequence[str] = (), store: str | None 
     return summaries.with_input(series.history, summaries.of_search(found))
 
 
+def project(onto: str, input: Sequence[str] = (), store: str | None = None, **given: Any) -> Summary:
+    from daskmds.history.series import from_files
+    from daskmds.read.grid import step_of
+
+    flags, atlas = {name: given.pop(name, False) for name in _FLAGS}, dm.open_result(onto, "salient")
+    reading, files = _split(dm.read_series, given)[0], _files(input, store)
+    with writing(store) as writer:
+        series = from_files(writer, files, checked(reading), **flags)[0]
+        if "every" not in reading and 0 < (step_of(series.array) or 0) < (step_of(atlas) or 0):
+            like = {"every": atlas.attrs["step"]} | ({"how": "sum"} if atlas.attrs.get("how") == "sum" else {})
+            series = from_files(writer, files, checked(like | reading), **flags)[0]
+        return summaries.with_input(series.history, summaries.of_map(dm.project(series, atlas, store=writer)))
+
+
+def watch(
+    job: Job,
+    input: Sequence[str] = (),
+    store: str | None = None,
+    fail_on_change: bool = False,
+    max_silence: str | None = None,
+    **given: Any,
+) -> Summary:
+    from daskmds.cli import watching
+    from daskmds.history.series import from_files
+    from daskmds.store.alarms import news
+
+    flags, writer = {name: given.pop(name, False) for name in _FLAGS}, job.writer(store)
+    reading, rest = _split(dm.read_series, given)
+    limit = max_silence and durations.nanoseconds("max_silence", max_silence)
+    series = from_files(writer, _files(input, store), checked(reading), **flags)[0]
+    result = dm.watch(series, store=writer, revise=flags["revise"], **rest)
+    silent = watching.silence(writer, result, limit or None) if writer else 0
+    found = watching.of_watch(result, news(writer, "watch", result), silent, fail_on_change)
+    return summaries.with_input(series.history, found)
+
+
+def accept(store: str) -> Summary:
+    from daskmds.cli import watching
+    from daskmds.novelty import acceptance
+
+    with writing(store) as writer:
+        _histories(writer, store)
+        assert writer
+        return watching.of_acceptance(acceptance.accept(writer))
+
+
 def monitor(
-    job: ExitStack, input: Sequence[str] = (), store: str | None = None, fail_on_change: bool = False, **given: Any
+    job: Job, input: Sequence[str] = (), store: str | None = None, fail_on_change: bool = False, **given: Any
 ) -> Summary:
     from daskmds.history.read_records import RecordFiles
     from daskmds.history.records import as_records
     from daskmds.read.batches import Roles
-    from daskmds.stream.alarms import news
+    from daskmds.store.alarms import news
     from daskmds.stream.frames import Framing
 
     revise, allow_jumps, skip_broken = (given.pop(name, False) for name in _FLAGS)
     reading, rest = _split(dm.read_records, given)
     allow_jumps |= not Framing.asked(given.get("frame"), given.get("by")).span
-    writer = job.enter_context(writing(store))  # alarms count as delivered when the whole job has ended
+    writer = job.writer(store)
     files = RecordFiles(_files(input, store), checked(reading, of_records=True), {}, skip_broken)
     records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_jumps=allow_jumps)
     result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
-    return summaries.with_input(records.history, summaries.of_stream(result, *news(writer, result), fail_on_change))
+    return summaries.with_input(
+        records.history, summaries.of_stream(result, news(writer, "stream", result), fail_on_change)
+    )
 
 
 def _histories(store: Objects | None, name: str) -> list[History]:
@@ -160,7 +209,7 @@ def report(
 
 def demo(out: str) -> Summary:
     from daskmds import simulate
-    from daskmds.stream.alarms import news
+    from daskmds.store.alarms import news
 
     store = str(Path(out, "fridge.zarr"))
     fridge = simulate.fridge_year()[::4]
@@ -172,6 +221,6 @@ def demo(out: str) -> Summary:
     lines += [
         "",
         "A simulated binary stream, in which items change groups:",
-        *summaries.of_stream(result, *news(None, result)).lines,
+        *summaries.of_stream(result, news(None, "stream", result)).lines,
     ]
     return Summary(lines + report(store, [str(Path(out, f"stream.{kind}")) for kind in ("png", "html")]).lines, {})

@@ -144,6 +144,7 @@ selection = _together(
     option("--candidates", type=int, help="Candidates a round in the paper's method. [default: 10]"),
     option("--discords", type=int, help="Also map this many of the most unusual windows. [default: 0]"),
     option("--components", type=int, help="Axes of the map. [default: 2]"),
+    flag("--afresh", "Make the map anew from all the history, and number its families anew."),
 )
 
 
@@ -178,6 +179,10 @@ inspection = _together(
     as_json,
 )
 
+fail_on_change = flag(
+    "--fail-on-change", "Exit with 3 if a change begins in the frames just processed, 4 if they are untested."
+)
+
 stream = _together(
     option("--frame", metavar="LENGTH", help="A count of records, or a duration. [default: 1D]"),
     option("--by", metavar="COLUMN", help="In place of --frame: a column whose values are the frames."),
@@ -190,5 +195,14 @@ stream = _together(
     option("--alpha", type=float, help="Level of the change test. [default: 0.05]"),
     option("--min-effect", type=float, help="The least change that counts. [default: 0.1]"),
     option("--seed", type=int, help="Seed of the permutations. [default: 0]"),
-    flag("--fail-on-change", "Exit with 3 if a change begins in the frames just processed, 4 if they are untested."),
+    fail_on_change,
+)
+
+watch = _together(
+    option("--window", metavar="LENGTH", help="A count of samples, or a duration such as 6h. [default: the store's]"),
+    option("--frame", metavar="LENGTH", help="A count of samples, or a duration. [default: 1D]"),
+    option("--reference", type=int, help="The first so many frames are taken as healthy. [default: 14]"),
+    option("--max-silence", metavar="DURATION", help="Runs may bring no new reading for so long. [default: a frame]"),
+    fail_on_change,
+    series_input,
 )

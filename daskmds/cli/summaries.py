@@ -10,7 +10,8 @@ from daskmds.durations import about, stamp
 from daskmds.errors import counted, listing
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
-from daskmds.variables import meanings
+from daskmds.store.alarms import News
+from daskmds.variables import amount, meanings
 from daskmds.view import captions
 from daskmds.view.colours import clock
 
@@ -112,31 +113,31 @@ def of_profile(profile: xr.Dataset) -> Summary:
         for name, start in ends.items():
             facts[name] = {"start": start, "neighbor": int(profile["neighbor"][start])}
             facts[name]["distance"] = float(distance[start])
-        best, worst = _moments(profile, distance[distance.dims[0]][list(ends.values())])
+        best, worst = local_moments(profile, distance[distance.dims[0]][list(ends.values())])
         line += f" The closest starts at {best}, the farthest at {worst}."
     return Summary([*_reading(profile, distance.size), line], facts)
 
 
 def of_map(atlas: xr.Dataset) -> Summary:
-    families = [
-        {"size": int(size), "bits_saved": round(float(bits))}
-        for size, bits in zip(atlas["family_size"].values, atlas["family_bits_saved"].values, strict=True)
-    ]
-    facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": families}
+    columns = {"family": atlas["pattern"].values.tolist(), "size": atlas["family_size"].values.tolist()}
+    columns["bits_saved"] = [round(bits) for bits in atlas["family_bits_saved"].values.tolist()]
+    facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": _rows(columns)}
+    facts["new_families"] = captions.new_families(atlas)
     lines = [*_reading(atlas, atlas.attrs["samples"]), *captions.chosen(atlas), captions.picked(atlas)]
+    lines += captions.grown(atlas)
     if "window_rank" in atlas:
         facts["windows"] = captions.ranked_windows(atlas)
     if "discord_rank" in atlas:
-        discords = atlas.isel(subsequence=atlas["discord_rank"].values > 0)
+        discords = atlas.isel(subsequence=atlas["discord_rank"].values > 0).sortby("discord_rank")
         names = {name: f"discord_{name}" for name in ("rank", "distance", "neighbor")} | {"start": "start"}
         columns = {name: discords[own].values.tolist() for name, own in names.items()}
         columns |= {
-            "time": _moments(atlas, discords["time"]),
-            "neighbor_time": _moments(atlas, discords["discord_neighbor_time"]),
+            "time": local_moments(atlas, discords["time"]),
+            "neighbor_time": local_moments(atlas, discords["discord_neighbor_time"]),
         }
         facts["unusual"] = _rows(columns)
         lines += [
-            f"Discord {row['rank']}: {row['time']}, {_amount(row['distance'], discords['discord_distance'])} from its "
+            f"Discord {row['rank']}: {row['time']}, {amount(row['distance'], atlas['mean'].units)} from its "
             f"nearest match at {row['neighbor_time']}."
             for row in facts["unusual"]
         ]
@@ -147,27 +148,26 @@ def _rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _moments(result: xr.Dataset, times: xr.DataArray) -> list[str]:
+def local_moments(result: xr.Dataset, times: xr.DataArray) -> list[str]:
     """As local clocks showed them."""
     zone = result.attrs.get("timezone", "none")
-    return [moment + f" {zone}" * (zone != "none") for moment in captions.moments(clock(result, times.values)[0])]
-
-
-def _amount(value: float, of: xr.DataArray) -> str:
-    return f"{value:.4g}" + f" {of.attrs['units']}" * (of.attrs["units"] not in ("1", "unknown"))
+    return [
+        moment + f" {zone}" * (zone != "none" and moment != "")
+        for moment in captions.moments(clock(result, times.values)[0])
+    ]
 
 
 def of_search(found: xr.Dataset) -> Summary:
     columns = {name: found[name].values.tolist() for name in ("start", "distance")}
-    matches = _rows(columns | {"time": _moments(found, found["time"])})
+    matches = _rows(columns | {"time": local_moments(found, found["time"])})
     lines = [*of_reading(found.attrs, found.attrs["samples"]), f"The nearest windows of {captions.window(found)}:"]
-    lines += [f"  {row['time']}: distance {_amount(row['distance'], found['distance'])}" for row in matches]
+    lines += [f"  {row['time']}: distance {amount(row['distance'], found['distance'].units)}" for row in matches]
     return Summary(lines, {**found.attrs, "matches": matches})
 
 
-def of_stream(result: xr.Dataset, new: Any, unreported: Any, fail_on_change: bool = False) -> Summary:
+def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False) -> Summary:
     names, states, items = captions.frame_names(result), meanings(result["status"]), result["item"].values
-    onset, moved = result["onset"].values, result["moved"].values
+    onset, moved, new = result["onset"].values, result["moved"].values, news.is_new
     rows, p_values = result["rows"].values.tolist(), result["p_value"].values.tolist()
     sentences = captions.findings(result).groupby("frame")["sentence"].agg(list)
     frames = [
@@ -186,12 +186,15 @@ def of_stream(result: xr.Dataset, new: Any, unreported: Any, fail_on_change: boo
     for kind, why in ("constant", "always on"), ("absent", "never on"), ("rare", "beyond max_items"):
         if len(aside := [*items[fitted == kind], *(result["left_out"].values if kind == "rare" else ())]):
             lines.append(f"Left out of the fit, as {why} in the reference: {listing(aside, 6)}.")
-    status = 0
-    if unreported.any():
-        status = CHANGED
-    elif new.any() and ("too little data" in states[new] or "tested" not in states[new]):
-        status = UNTESTED
-    return Summary(lines, {**result.attrs, "frames": frames}, status * fail_on_change)
+    return Summary(lines, {**result.attrs, "frames": frames}, alarm_status(states, news) * fail_on_change)
+
+
+def alarm_status(states: Any, news: News, is_silent: bool = False) -> int:
+    """The exit status with --fail-on-change."""
+    if news.is_unreported.any():
+        return CHANGED
+    new = states[news.is_new]
+    return UNTESTED if is_silent or (len(new) and ("too little data" in new or "tested" not in new)) else 0
 
 
 def of_estimate(facts: dict[str, Any]) -> Summary:

@@ -86,9 +86,6 @@ def _series(store: Objects, parts: Parts, facts: Facts, arrays: Facts) -> tuple[
         f"grid/{grid}": ({"value": arrays["grid"]}, {}),
         "matches": ({"key": search["keys"]}, plan | {"todo": np.packbits(search["todo"]).tobytes().hex()}),
     }
-    if last := _unzipped(store, "map", derived=True):
-        axes = {f"axis {k}": axis for k, axis in enumerate(last[1]["position"].T)}
-        work["map"] = {"start": last[1]["start"]} | axes, last[0]
     keys = {parquet.cache_key(name): parquet.encode(pa.table(table), own) for name, (table, own) in work.items()}
     return Manifest(files, read["asked"], found, facts["rules"]), keys
 

@@ -60,7 +60,7 @@ def assemble(series: xr.DataArray, cut: Cut, judged: dict[int, Verdict | None], 
             reason[k] = ", ".join(dict.fromkeys(_ASPECT_OF[_worst_first(verdict)]))
             finding[k] = _finding(verdict, series, cut.block, factor)
     status[-1] = STILL_FILLING if cut.is_filling else status[-1]
-    for k in np.flatnonzero(status[1:] == TOO_LITTLE_DATA) + 1:  # the first frame may have begun before the logger
+    for k in (np.flatnonzero(status[1:] == TOO_LITTLE_DATA) + 1).tolist():  # the first may begin before the logger
         reason[k], finding[k] = _SILENT, f"{cut.frames[k].missing:.0%} of its time has no readings"
     labels = series[series.dims[0]].values
     times = np.where(places < 0, np.datetime64("NaT", "ns") if labels.dtype.kind == "M" else -1, labels[places])

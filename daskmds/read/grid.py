@@ -173,7 +173,7 @@ def _placed(rows: Tidy, grid: Grid, how: str, worded: list[int], found: list[rat
     return ticks[:-1], placed, held
 
 
-def step_of(series: xr.DataArray) -> int | None:
+def step_of(series: xr.DataArray | xr.Dataset) -> int | None:
     return durations.nanoseconds("step", series.attrs["step"]) if "step" in series.attrs else None
 
 

@@ -31,6 +31,12 @@ def is_energy(name: str, unit: str | None) -> bool:
     return re.search(_ENERGY, f"{name} {unit or ''}".lower()) is not None
 
 
+def energy_of(unit: str) -> str | None:
+    """What a power in this unit gives in an hour."""
+    found = re.fullmatch(r"([mkKMG]?)(?i:(w|watts?)|(var?))|(?i:(kilowatts?))", unit.strip())
+    return found and ("kWh" if found[4] else f"{found[1].replace('K', 'k')}{found[3] or 'W'}h")
+
+
 def factor(unit: str, to: str) -> float | None:
     """What turns one unit into another that differs only in its prefix."""
     ours, theirs = (re.fullmatch(rf"([mkKMG]?)((?i:{_SCALED}))", name) for name in (unit, to))

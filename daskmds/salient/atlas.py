@@ -4,8 +4,6 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import xarray as xr
 
 from daskmds.durations import Length
@@ -15,15 +13,14 @@ from daskmds.history.series import Series
 from daskmds.history.source import as_series
 from daskmds.profile.dataset import matrix_profile
 from daskmds.profile.options import is_auto, prepare
-from daskmds.salient import auto_window
-from daskmds.salient.mds import aligned, embed
+from daskmds.salient import auto_window, ledger
+from daskmds.salient.mds import embed
 from daskmds.salient.selection import checked_options, selected
 from daskmds.store.objects import Location
-from daskmds.store.parquet import cache_key, cached, encode
 from daskmds.store.results import announce, current, fingerprint, publish, withdraw
 from daskmds.store.writer import Writer, writing
 
-Mapper = Callable[[xr.Dataset], xr.Dataset]
+Mapper = Callable[[xr.Dataset, ledger.Ledger | None], xr.Dataset]
 _WITHOUT_GAPS = 64  # samples: most windows of this length must be whole
 
 
@@ -37,13 +34,15 @@ def salient_map(
     candidates: int = 10,
     discords: int = 0,
     components: int = 2,
+    afresh: bool = False,
     **profile_options: Any,
 ) -> xr.Dataset:
     """Map the recurring patterns of a series: `matrix_profile`, then `select_salient`, then `embed`.
 
     It takes the options of all three, but for `against`. Without a `window`, or with ``"auto"``, it takes the store's,
     or else chooses the length that saves most bits. With `store`, the profile and the map are both kept, and
-    after an append the new map is turned to lie as the old one did.
+    the map lasts: after an append, the earlier picks keep their places and their families' numbers. With `afresh`, it
+    is made anew from all the history.
 
     Examples
     --------
@@ -63,11 +62,9 @@ def salient_map(
         choice = auto_window.choose(series, window, **profile_options) if is_auto(window) else None
         curve = choice.curve if choice else None
 
-        def mapped(profile: xr.Dataset) -> xr.Dataset:
-            return auto_window.with_curve(
-                embed(selected(profile, options, writer if profile.attrs.get("fingerprint") else None), components),
-                curve,
-            )
+        def mapped(profile: xr.Dataset, earlier: ledger.Ledger | None) -> xr.Dataset:
+            salient = selected(profile, options, writer if profile.attrs.get("fingerprint") else None, earlier)
+            return auto_window.with_curve(embed(salient, components), curve)
 
         if choice and not choice.window:
             if options["discords"]:
@@ -75,11 +72,11 @@ def salient_map(
             return _without_pattern(series, writer, mapped, profile_options)
         profile = matrix_profile(series, choice.window if choice else window, writer, **profile_options)
         if writer is None:
-            return mapped(profile)
+            return mapped(profile, None)
         if choice:
             auto_window.keep(writer, choice)
         name = fingerprint(profile.attrs["fingerprint"], options, components, bool(curve))
-        return _stored(writer, name, profile, mapped)
+        return _stored(writer, name, profile, mapped, afresh, method)
 
 
 def _without_pattern(
@@ -91,7 +88,7 @@ def _without_pattern(
     flat = Series(History(None, "series"), xr.zeros_like(series.array[:_WITHOUT_GAPS]))
     options: dict[str, Any] = profile_options | {"exclusion": 0}
     profile = matrix_profile(flat, _WITHOUT_GAPS // 2, **options)  # whose map is empty
-    atlas = mapped(profile).isel(lag=slice(0)).assign_attrs(window=0, samples=series.array.size)
+    atlas = mapped(profile, None).isel(lag=slice(0)).assign_attrs(window=0, samples=series.array.size)
     if writer:
         series.history.manifest.settings = {}
         series.history.commit(writer)
@@ -100,16 +97,16 @@ def _without_pattern(
     return atlas
 
 
-def _stored(writer: Writer, name: str, profile: xr.Dataset, mapped: Mapper) -> xr.Dataset:
-    atlas, last = current(writer, "salient", name), cached(writer, "map")
+def _stored(writer: Writer, name: str, profile: xr.Dataset, mapped: Mapper, afresh: bool, method: str) -> xr.Dataset:
+    atlas = None if afresh else current(writer, "salient", name)
     if atlas is None:
+        earlier = None if afresh or method == "paper" else ledger.read(writer, name, profile)
         announce(writer, "salient")
-        atlas = mapped(profile).assign_attrs(fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"])
-        if last and last[1]["window"] == atlas.attrs["window"]:
-            starts, *axes = (column.to_numpy() for column in last[0].columns)
-            atlas = aligned(atlas, starts, np.column_stack(axes))
+        atlas = mapped(profile, earlier).assign_attrs(
+            fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"]
+        )
+        if not afresh and (method == "paper" or atlas.attrs.get("picks_kept") or (earlier and earlier.is_current)):
+            atlas = ledger.on_last_axes(writer, atlas)
         publish(writer, "salient", atlas)
-    if not last or last[1]["name"] != name:
-        places = {"start": atlas["start"].values} | {f"axis {k}": v for k, v in enumerate(atlas["position"].values.T)}
-        writer.put(cache_key("map"), encode(pa.table(places), {"name": name, "window": atlas.attrs["window"]}))
+    ledger.write(writer, atlas, profile)
     return atlas

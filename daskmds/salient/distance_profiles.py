@@ -126,7 +126,7 @@ def roughness_of(samples: Floats, length: int) -> Singles:
 class Matcher:
     """Finds and scores a shape's matches in one series, segment by segment."""
 
-    def __init__(self, windows: Windows, m: int, normalize: int) -> None:
+    def __init__(self, windows: Windows, m: int, normalize: int, first: int = 0) -> None:
         self.windows, self.m, self.valid = windows, m, windows.status == OK
         self.count, norms = len(self.valid), windows.norm[self.valid]
         comparison = Comparison(normalize, np.sort(norms[:: 1 + len(norms) // SAMPLE_SIZE]))
@@ -136,7 +136,7 @@ class Matcher:
         self.whole = Segment(
             0, windows, residual_floor(windows, m, event_norm), roughness_of(windows.samples, length), comparison
         )
-        segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
+        segments = [self.segment(start, min(start + length, self.count)) for start in range(first, self.count, length)]
         self._is_brief = len(segments) == 1
         if tasks.is_remote(self._is_brief):
             calls = [

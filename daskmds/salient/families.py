@@ -1,6 +1,6 @@
 """The default selection: greedy MDL over families of windows that share a shape. See docs/selection.md."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _MOST_SEEDS, _MOST_FAILURES = 96, 16  # seeds tried in all, and in a row without
 MODEL_BITS = 5.0  # a member's resolution, predictor and coefficients
 _CANDIDATES = 300  # matches of a seed that are scored
 _CORE_SIZES = (2, 4, 8, 16, 32)  # a core is the members whose mean is the family's shape
+LARGEST_CORE = _CORE_SIZES[-1]
 _MOST_ROUNDS = 4  # of averaging and aligning
 _LEAST_ALIGNED, _MOST_GATHERED = 32, 2**20  # members, and samples copied at once
 _SHAPE_COST = 1.5  # in members, beyond what learning the shape costs
@@ -35,6 +36,9 @@ class Shares(NamedTuple):
     starts: Starts
     labels: Starts  # places in the list of shapes
     gains: Floats
+
+    def take(self, which: Any) -> "Shares":
+        return Shares(self.starts[which], self.labels[which], self.gains[which])
 
 
 NO_SHARES = Shares(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
@@ -69,8 +73,7 @@ def candidates(models: list[Model]) -> Shares:
     """All their windows, ascending."""
     starts = np.concatenate([model.starts for model in models])
     labels = np.repeat(np.arange(len(models)), [len(model.starts) for model in models])
-    order = np.argsort(starts, kind="stable")
-    return Shares(starts[order], labels[order], np.concatenate([model.gains for model in models])[order])
+    return Shares(starts, labels, np.concatenate([model.gains for model in models])).take(starts.argsort(kind="stable"))
 
 
 def member_cost(windows: int) -> float:
@@ -81,12 +84,13 @@ def member_cost(windows: int) -> float:
 class Search:
     first_new = 0  # the number of the first family that it finds
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, first: int = 0) -> None:
+        """Members are sought from the window `first` on."""
         self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
-        self.matcher = Matcher(profile.windows, self.m, profile.normalize)
+        self.matcher = Matcher(profile.windows, self.m, profile.normalize, first)
         self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
         self.half, self.gap = max(1, self.m // 2), self.m - self.m // 10
-        self.cost = member_cost(np.count_nonzero(self.matcher.valid))
+        self.cost = member_cost(int(self.matcher.valid.sum()))
         self.claimed = profile.discords  # and the strong members of all families so far
 
     def is_free(self, starts: Starts) -> np.ndarray:
@@ -196,12 +200,12 @@ class Search:
         gains = _total(saved, shrinkage * by_roughness) - cost
         return Model(family, core, shrinkage, cost, starts[gains > 0], gains[gains > 0])
 
-    def recalled(self, family: int, ranked: Starts, cost: float) -> Model:
-        """A shape learnt again from its members, the best first. `cost` is that of a lone one."""
+    def recalled(self, family: int, ranked: Starts, size: int, cost: float) -> Model:
+        """A shape learnt again from the best of its `size` members, in their order. `cost` is that of a lone one."""
         sample = ranked[:_CANDIDATES]
-        sample = sample[np.argsort(-self.savings(sample[: _CORE_SIZES[-1]], sample)[0], kind="stable")]
+        sample = sample[np.argsort(-self.savings(sample[:LARGEST_CORE], sample)[0], kind="stable")]
         core = sample[: self.core_size(sample)[0]]
-        model = self.model(family, core, len(ranked) / (len(ranked) + _FEW), cost - np.log2(len(ranked)))
+        model = self.model(family, core, size / (size + _FEW), cost - np.log2(size))
         return model._replace(is_known=True)
 
     def seeds(self, allowed: Mask) -> Starts:
@@ -255,7 +259,7 @@ class Search:
             gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], shape, spans[own]) - self.cost)
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
-        return Shares(*map(np.append, held, (starts[taken], labels[taken], gains[taken])))
+        return Shares._make(map(np.append, held, Shares(starts, labels, gains).take(taken)))
 
     def worth_keeping(self, starts: Starts, labels: Starts, gains: Floats, count: int) -> np.ndarray:
         """The shapes that still save bits, and are more than the low flank of a stronger one's members."""
@@ -309,8 +313,7 @@ def as_picks(models: list[Model], shares: Shares) -> Picks:
     """Each family's best first. Its shapes are numbered in the order of the list."""
     families = np.array([model.family for model in models], np.int64)
     variants = np.array([np.count_nonzero(families[:k] == own) for k, own in enumerate(families)], np.int64)
-    order = np.lexsort((shares.starts, -shares.gains, families[shares.labels]))
-    starts, labels, gains = (column[order] for column in shares)
+    starts, labels, gains = shares.take(np.lexsort((shares.starts, -shares.gains, families[shares.labels])))
     first = np.diff(families[labels], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.
     roles, gains = np.where(first, HYPOTHESIS, COMPRESSIBLE), np.where(first, 0.0, gains)

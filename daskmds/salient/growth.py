@@ -32,7 +32,7 @@ class _Growth(Search):
         labels, gains = np.empty(len(earlier.start), np.int64), np.empty(len(earlier.start))
         for label, own in enumerate(by_shape(earlier)):
             starts = earlier.start[own]
-            model = self.recalled(int(earlier.family[own[0]]), starts, self.cost)
+            model = self.recalled(int(earlier.family[own[0]]), starts, len(own), self.cost)
             saved = self.savings(model.core, starts)[0]
             by_roughness = self.matcher.whole.roughness_savings(starts, self.matcher.mean_roughness(model.core))
             labels[own], gains[own] = label, saved + model.shrinkage * by_roughness - model.cost
@@ -40,8 +40,7 @@ class _Growth(Search):
             strong = model.starts[best[model.gains[best] + model.cost >= STRONG * np.median(gains[own] + model.cost)]]
             self.claimed = np.union1d(self.claimed, strong)
             self.known.append(model)
-        order = np.argsort(earlier.start)
-        self.held = Shares(earlier.start[order], labels[order], gains[order].clip(0))
+        self.held = Shares(earlier.start, labels, gains.clip(0)).take(np.argsort(earlier.start))
 
     def assign(self, models: list[Model], held: Shares = NO_SHARES) -> Shares:
         """A few earlier picks give way, to the windows that save most beyond what those did."""
@@ -54,7 +53,7 @@ class _Growth(Search):
         rivals = rivals[best_first(starts[rivals], benefits[rivals], self.gap)]
         rivals = rivals[np.cumsum((stops - firsts)[rivals]) <= self.most_lost]
         stays = ~near(self.held.starts, np.sort(starts[rivals]), self.gap)
-        return super().assign(models, Shares(*(column[stays] for column in self.held)))
+        return super().assign(models, self.held.take(stays))
 
 
 def grow_families(profile: Profile, earlier: Picks, is_new: Mask, first_new: int, most_lost: int) -> Picks:

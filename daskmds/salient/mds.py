@@ -1,17 +1,19 @@
 """The map. Classical MDS of Euclidean distances is the PCA of the windows, which needs no N x N matrix."""
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
 from daskmds.axes import oriented
 from daskmds.errors import InputError, whole_number
 from daskmds.profile.rules import RAW, SHAPE, normalization_of
-from daskmds.profile.windows import Floats
-from daskmds.salient.picks import Starts
+from daskmds.profile.windows import Floats, Mask
 from daskmds.variables import dataset, variable
 
 _MOST_DENSE = 300  # rows or columns, up to which a full decomposition is as quick
 _LEAST_VARIANCE = 1e-20  # below it, the shapes differ by rounding alone
+_STILL_GOOD = 0.9  # of the variance that the best axes would show
 
 
 def _leading(rows: Floats, count: int) -> Floats:
@@ -27,44 +29,67 @@ def _leading(rows: Floats, count: int) -> Floats:
     return axes[np.argsort(-values)].T
 
 
-def _compared(salient: xr.Dataset) -> tuple[Floats, float]:
-    """The picks as `normalize` leaves them, but for a shift common to all; and the unit that they are in."""
-    shapes, normalize = salient["shape"].values, normalization_of(salient)
-    if normalize == SHAPE or not len(shapes):
-        return shapes, 1.0
+class Axes(NamedTuple):
+    """A window's position is its difference from the origin, along each direction."""
+
+    origin: Floats
+    directions: Floats  # as columns
+
+
+def _compared(salient: xr.Dataset) -> Floats:
+    """The picks as `normalize` leaves them."""
+    shapes, normalize = salient["shape"].transpose(..., "lag").values, normalization_of(salient)
+    if normalize == SHAPE:
+        return shapes
     deviations, means = (salient[name].values[:, None] for name in ("deviation", "mean"))
-    unit = float(deviations.max()) or 1.0  # so that squares fit
-    return shapes * (deviations / unit) + ((means - means[0]) / unit if normalize == RAW else 0), unit
+    return shapes * deviations + (means if normalize == RAW else 0)
 
 
-def _positions(shapes: Floats, components: int) -> Floats:
-    positions = np.zeros((len(shapes), components))
-    centred = shapes - shapes.mean(0) if len(shapes) else shapes
-    if centred.any():
-        axes = _leading(centred, components)
-        positions[:, : axes.shape[1]] = centred @ oriented(axes)
-    return positions
+def _fitted(rows: Floats, components: int) -> Axes:
+    origin, directions = rows.mean(0) if len(rows) else np.zeros(rows.shape[1]), np.zeros((rows.shape[1], components))
+    if (centred := rows - origin).any():
+        leading = oriented(_leading(centred / np.abs(centred).max(), components))
+        directions[:, : leading.shape[1]] = leading
+    return Axes(origin, directions)
 
 
-def _placed(salient: xr.Dataset, positions: Floats) -> xr.Dataset:
-    shapes, unit = _compared(salient)
+def placed(salient: xr.Dataset, axes: Axes) -> xr.Dataset:
+    rows, count = _compared(salient) - axes.origin, axes.directions.shape[1]
+    positions, share = rows @ axes.directions, np.zeros(count)
     is_sized = normalization_of(salient) != SHAPE
-    total = shapes.var(0).sum() * len(shapes) if len(shapes) else 0.0
-    share = ((positions / unit) ** 2).sum(0) / total if total > _LEAST_VARIANCE else np.zeros(positions.shape[1])
+    unit = float(salient["deviation"].values.max(initial=0)) or 1.0 if is_sized else 1.0  # so that squares fit
+    if len(rows) and (total := (rows / unit).var(0).sum()) > _LEAST_VARIANCE:
+        share = (positions / unit).var(0) / total
+    units = salient["mean"].attrs["units"] if is_sized else "1"
     return (
         salient.drop_dims("component", errors="ignore")
         .assign(
-            position=variable(
-                ("subsequence", "component"),
-                positions,
-                "position on the map",
-                salient["mean"].attrs["units"] if is_sized else "1",
-            ),
+            position=variable(("subsequence", "component"), positions, "position on the map", units),
             variance_share=variable("component", share, "share of the shapes' variance along this axis"),
+            map_origin=variable("lag", axes.origin, "the window at the map's origin", units),
+            map_axis=variable(("component", "lag"), axes.directions.T, "direction of the axis"),
         )
-        .assign_coords(component=variable("component", np.arange(positions.shape[1]), "axis of the map"))
-        .assign_attrs(components=positions.shape[1], variance_shown=float(share.sum()))
+        .assign_coords(component=variable("component", np.arange(count), "axis of the map"))
+        .assign_attrs(components=count, variance_shown=float(share.sum()))
     )
+
+
+def _turned(rows: Floats, axes: Axes, wanted: Floats) -> Axes:
+    """Turn, mirror and move the axes so that these windows lie nearest to the positions wanted."""
+    centre = rows.mean(0)
+    positions = (rows - centre) @ axes.directions
+    left, _, right = np.linalg.svd((positions / (np.abs(positions).max() or 1)).T @ wanted)
+    directions = axes.directions @ left @ right
+    return Axes(centre - directions @ wanted.mean(0), directions)
+
+
+def axes_of(atlas: xr.Dataset) -> Axes:
+    """A map of format 1 does not hold them, but its picks give them."""
+    if "map_axis" in atlas:
+        return Axes(atlas["map_origin"].values, atlas["map_axis"].transpose("lag", ...).values)
+    rows, positions = _compared(atlas), atlas["position"].values
+    fitted = _fitted(rows, positions.shape[1])
+    return _turned(rows, fitted, positions) if len(rows) else fitted
 
 
 def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
@@ -92,19 +117,15 @@ def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
     salient = dataset(salient)
     if not (isinstance(salient, xr.Dataset) and "shape" in salient):
         raise InputError("embed takes a result of select_salient. Call that first, or salient_map.")
-    shapes, unit = _compared(salient)
-    return _placed(salient, unit * _positions(shapes, whole_number("components", components, 1, 1000)))
+    return placed(salient, _fitted(_compared(salient), whole_number("components", components, 1, 1000)))
 
 
-def aligned(embedded: xr.Dataset, old_starts: Starts, old_positions: Floats) -> xr.Dataset:
-    """Turn or mirror the map so that the picks it shares with an older one stay where they were."""
-    starts, positions = embedded["start"].values, embedded["position"].values
-    if not len(old_starts) or old_positions.shape[1] != positions.shape[1]:
-        return embedded
-    order = np.argsort(old_starts)
-    nearest = order[np.searchsorted((old_starts[order][1:] + old_starts[order][:-1]) / 2, starts)]
-    shared = np.abs(old_starts[nearest] - starts) <= embedded.attrs["window"] // 2
-    if shared.sum() <= positions.shape[1]:
-        return embedded
-    left, _, right = np.linalg.svd((positions[shared] - positions[shared].mean(0)).T @ old_positions[nearest[shared]])
-    return _placed(embedded, positions @ left @ right)
+def steadied(embedded: xr.Dataset, old: Axes, is_earlier: Mask) -> xr.Dataset:
+    """On an earlier map's axes, while they show nearly as much as its own; else turned to lie as that one did."""
+    kept = placed(embedded, old)
+    if kept.attrs["variance_shown"] >= _STILL_GOOD * embedded.attrs["variance_shown"]:
+        return kept
+    if is_earlier.sum() <= old.directions.shape[1]:
+        return embedded.assign_attrs(axes_renewed=1)
+    turned = _turned(_compared(embedded)[is_earlier], axes_of(embedded), kept["position"].values[is_earlier])
+    return placed(embedded, turned).assign_attrs(axes_renewed=1)

@@ -1,22 +1,25 @@
 """`select_salient`, and the Dataset that it returns."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError, whole_number
-from daskmds.profile.rules import RAW, SHAPE, normalization_of
-from daskmds.profile.windows import OK, Floats, describe, rescaled
+from daskmds.profile.rules import normalization_of
+from daskmds.profile.windows import describe, rescaled
+from daskmds.salient.dataset import assemble
 from daskmds.salient.discords import Discords, find_discords
 from daskmds.salient.families import select_families
+from daskmds.salient.growth import grow_families
+from daskmds.salient.ledger import Ledger
 from daskmds.salient.paper import select_paper
-from daskmds.salient.picks import DISCORD, ROLE_MEANINGS, Picks, Profile, Starts
+from daskmds.salient.picks import DISCORD, Picks, Profile, Starts
 from daskmds.store.writer import Writer
-from daskmds.variables import dataset, flags, variable, variable_name
+from daskmds.variables import dataset, variable
 
 METHODS = ("families", "paper")
+_STEADY = 25  # in one run, at most one in so many earlier picks gives way
 
 
 def checked_options(method: str, bits: int, candidates: int, discords: int) -> dict[str, Any]:
@@ -48,7 +51,7 @@ def select_salient(
     Returns
     -------
     xarray.Dataset
-        The picks along ``subsequence``, and their families along ``pattern``. Empty if nothing recurs.
+        The picks along ``subsequence`` in order of time, and their families along ``pattern``. Empty if nothing recurs.
 
     Examples
     --------
@@ -63,7 +66,9 @@ def select_salient(
     return selected(dataset(profile), checked_options(method, bits, candidates, discords), None)
 
 
-def selected(profile: xr.Dataset, options: dict[str, Any], writer: Writer | None) -> xr.Dataset:
+def selected(
+    profile: xr.Dataset, options: dict[str, Any], writer: Writer | None, ledger: Ledger | None = None
+) -> xr.Dataset:
     if not (isinstance(profile, xr.Dataset) and "neighbor" in profile and "window" in profile.attrs):
         raise InputError("select_salient takes a finished result of matrix_profile. Call that first, or salient_map.")
     if "against_samples" in profile.attrs:
@@ -79,20 +84,53 @@ def selected(profile: xr.Dataset, options: dict[str, Any], writer: Writer | None
         find_discords(profile, options["discords"], writer),
     )
     source = Profile(m, windows, distance, neighbor, normalization_of(profile), np.sort(unusual.start))
-    picks = (
-        select_paper(source, options["bits"], options["candidates"])
-        if options["method"] == "paper"
-        else select_families(source)
+    series = profile["value"].assign_attrs(
+        {k: v for k, v in profile.attrs.items() if k not in ("fingerprint", "state")}
     )
-    salient = _assemble(profile, source, _with_discords(_by_saving(picks), unusual.start), factor).assign_attrs(options)
+    if options["method"] == "paper":
+        picks, facts = _numbered(select_paper(source, options["bits"], options["candidates"])), dict[str, Any]()
+    else:
+        picks, facts = _families(series, source, factor, ledger)
+    salient = assemble(series, source, _with_discords(picks, unusual.start), factor, np.unique(picks.family))
+    salient = salient.assign_attrs(options | facts)
     return salient.assign(_of_discords(salient, unusual, profile)) if options["discords"] else salient
 
 
-def _by_saving(picks: Picks) -> Picks:
-    """Number the families by the bits that they save."""
-    family = np.unique(picks.family, return_inverse=True)[1]
-    order = np.argsort(-np.bincount(family, picks.bits_saved), kind="stable")
-    return picks._replace(family=np.argsort(order)[family])
+def _families(
+    series: xr.DataArray, source: Profile, factor: float, ledger: Ledger | None
+) -> tuple[Picks, dict[str, Any]]:
+    """The picks, and the attributes that say how they follow from the ledger's."""
+    if ledger is None:
+        picks = _numbered(select_families(source))
+        return picks, {"families_numbered": len(np.unique(picks.family))}
+    earlier = ledger.standing(series, source, factor)
+    members, first_new = earlier.take(earlier.role != DISCORD), ledger.facts["families_numbered"]
+    if ledger.is_current:
+        return members, ledger.facts
+    if len(members.start):
+        most_lost = ledger.size // _STEADY - (ledger.size - len(earlier.start))
+        picks = _numbered(
+            grow_families(source, members, ledger.is_new(series, source.m), first_new, most_lost), first_new
+        )
+    else:
+        picks = _numbered(select_families(source))
+        picks = picks._replace(family=picks.family + first_new)
+    kept = set(zip(picks.start, picks.family, strict=True)) & set(zip(members.start, members.family, strict=True))
+    return picks, {
+        "families_numbered": max(first_new, int(picks.family.max(initial=-1)) + 1),
+        "first_new_family": first_new,
+        "picks_earlier": ledger.size,
+        "picks_kept": len(kept) + len(earlier.start) - len(members.start),
+    }
+
+
+def _numbered(picks: Picks, first: int = 0) -> Picks:
+    """Number the families from `first` on by the bits that they save. Those below it stay."""
+    is_new, family = picks.family >= first, picks.family.copy()
+    own = np.unique(family[is_new], return_inverse=True)[1]
+    order = np.argsort(-np.bincount(own, picks.bits_saved[is_new]), kind="stable")
+    family[is_new] = first + np.argsort(order)[own]
+    return picks._replace(family=family)
 
 
 def _with_discords(picks: Picks, starts: Starts) -> Picks:
@@ -107,7 +145,8 @@ def _with_discords(picks: Picks, starts: Starts) -> Picks:
 def _of_discords(salient: xr.Dataset, discords: Discords, profile: xr.Dataset) -> dict[str, xr.Variable]:
     def padded(values: Any, fill: Any, *about: str) -> xr.Variable:
         before = salient.sizes["subsequence"] - len(values)
-        return variable("subsequence", np.pad(values, (before, 0), constant_values=fill), *about)
+        in_order_picked = np.pad(values, (before, 0), constant_values=fill)
+        return variable("subsequence", in_order_picked[salient["order"].values], *about)
 
     times = profile[profile["value"].dims[0]].values[discords.neighbor]
     return {
@@ -120,64 +159,3 @@ def _of_discords(salient: xr.Dataset, discords: Discords, profile: xr.Dataset) -
         ),
         "discord_neighbor": padded(discords.neighbor, -1, "start of the nearest window; -1 for other picks"),
     }
-
-
-def _most_frequent(words: Any) -> str:
-    counts = Counter(words.tolist())
-    return max(sorted(counts), key=lambda word: counts[word] if word else 0)
-
-
-def _assemble(profile: xr.Dataset, source: Profile, picks: Picks, factor: float) -> xr.Dataset:
-    m, start, family, dim = source.m, picks.start, picks.family, profile["value"].dims[0]
-    windows, units, each = source.windows, profile["value"].attrs.get("units", "unknown"), "subsequence"
-    shapes, member = source.shapes(start, SHAPE), family >= 0
-    size = np.bincount(family[member])
-    mean = (windows.samples[start] + windows.mean_offset[start]) / factor
-
-    def by_family(rows: Floats) -> Floats:
-        return np.array([rows[family == own].mean(0) for own in range(len(size))]).reshape(-1, m)
-
-    compared = shapes if source.normalize == SHAPE else source.shapes(start)
-    apart, apart_units = np.full(len(start), np.nan), "1"
-    apart[member] = np.linalg.norm(compared[member] - by_family(compared)[family[member]], axis=1)
-    if source.normalize != SHAPE:
-        apart, apart_units = apart / factor, units
-    variables = {
-        "start": variable(each, start, "index of the first sample"),
-        "time": variable(each, profile[dim].values[start], "time of the first sample"),
-        "family": variable(each, family, "family, numbered by bits saved; -1 for a discord"),
-        "role": flags(each, picks.role, "role in the description", ROLE_MEANINGS),
-        "bits_saved": variable(each, picks.bits_saved, "bits saved", "bit"),
-        "shape": variable((each, "lag"), shapes, "z-normalised window"),
-        "mean": variable(each, mean, "mean of the window", units),
-        "deviation": variable(each, windows.norm[start] / np.sqrt(m) / factor, "standard deviation", units),
-        "family_distance": variable(each, apart, "distance from the family's mean", apart_units),
-        "family_shape": variable(("pattern", "lag"), by_family(shapes), "mean shape of the family"),
-        "family_value": variable(
-            ("pattern", "lag"), by_family(source.shapes(start, RAW)) / factor, "mean of the family", units
-        ),
-        "family_size": variable("pattern", size, "members of the family"),
-        "family_bits_saved": variable(
-            "pattern", np.bincount(family[member], picks.bits_saved[member]).astype(float), "bits saved", "bit"
-        ),
-    }
-    if picks.bit_cost is not None:
-        variables["bit_cost"] = variable(each, picks.bit_cost, "description length after this pick", "bit")
-    coords = {"lag": variable("lag", np.arange(m), "samples from the start")}
-    coords["pattern"] = variable("pattern", np.arange(len(size)), "family")
-    for name, carried in profile["value"].coords.items():
-        if name != dim and carried.ndim and carried.dtype.kind in "biuf":
-            rows = np.lib.stride_tricks.sliding_window_view(carried.values, m)[start]
-            average = xr.Variable((each, "lag"), rows).mean("lag", skipna=True)
-            title = f"mean {carried.attrs.get('long_name', name)}"
-            coords[variable_name(str(name))] = variable(each, average, title, carried.attrs.get("units", "unknown"))
-        elif name != dim and carried.ndim and carried.dtype.kind in "OT":
-            usual = [_most_frequent(carried.values[at : at + m]) for at in start]
-            coords[variable_name(str(name))] = variable(
-                each, np.array(usual, object), str(carried.attrs.get("long_name", name))
-            )
-    covered = np.diff(np.sort(start), append=np.inf).clip(max=m).sum()
-    attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
-    attrs |= {"series": profile["value"].attrs.get("long_name", "value"), "samples": profile.sizes[dim]}
-    attrs |= {"share_picked": float(covered / profile.sizes[dim]), "valid_windows": int(np.sum(windows.status == OK))}
-    return xr.Dataset(variables, coords, attrs)

@@ -14,6 +14,7 @@ from zarr.storage import MemoryStore
 from daskmds.errors import InputError
 from daskmds.store.objects import ROOT, Location, Objects, concurrently
 from daskmds.store.writer import Writer, consolidated, group_metadata
+from daskmds.variables import by_time
 
 GROUPS = ("profile", "salient", "stream", "watch")
 _CHUNK = 2**19  # elements
@@ -129,7 +130,7 @@ def load(objects: Objects, group: str) -> xr.Dataset:
     except (ValueError, RuntimeError) as error:
         raise InputError(f"A chunk of the {group} in {objects.name} is damaged ({error}). {mend}") from None
     del result.attrs["state"]
-    return result.drop_encoding()
+    return by_time(result.drop_encoding())
 
 
 def current(writer: Writer | None, group: str, wanted: str) -> xr.Dataset | None:

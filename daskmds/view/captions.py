@@ -9,6 +9,7 @@ import xarray as xr
 
 from daskmds import durations
 from daskmds.errors import counted
+from daskmds.novelty.acceptance import open_episode
 from daskmds.profile.rules import CENTRED, SHAPE, normalization_of
 from daskmds.variables import meanings
 from daskmds.view.colours import clock, titled
@@ -61,17 +62,48 @@ def picked(atlas: xr.Dataset) -> str:
                 "No pattern: at no length does a shape recur closely enough to shorten the description of the series, "
                 "so no window was chosen."
             )
+        if facts.get("projected"):
+            return "None of the map's families occurs in this series, so it explains 0% of the readings."
         if not facts["valid_windows"]:
             return f"No pattern: every window of {window(atlas)} is flat (within noise_floor) or holds a gap."
         return (
             f"No pattern: no shape of {window(atlas)} recurs closely enough to shorten the description of the "
             "series. Try a window about as long as the events of interest."
         )
+    families, share = int((atlas["family_size"] > 0).sum()), f"cover {facts['share_picked']:.0%} of the series"
+    if facts.get("projected"):
+        share = f"of the map explain {facts['share_explained']:.0%} of the readings"
     return "From an approximate profile: " * facts["approximate"] + (
         f"{counted(atlas.sizes['subsequence'], 'pick')} of {window(atlas)} in "
-        f"{counted(atlas.sizes['pattern'], 'family', 'families')} cover {facts['share_picked']:.0%} of the series. "
-        f"The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
+        f"{counted(families, 'family', 'families')} {share}. The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
     )
+
+
+def new_families(atlas: xr.Dataset) -> list[int]:
+    """Those that the last append brought."""
+    return [int(k) for k in np.unique(atlas["family"]) if k >= atlas.attrs.get("first_new_family", np.inf)]
+
+
+def grown(atlas: xr.Dataset) -> list[str]:
+    """Sentences on what the last append changed."""
+    facts, lines = atlas.attrs, []
+    for family in new_families(atlas):
+        times = atlas["time"].values[atlas["family"].values == family]
+        first, last = moments(clock(atlas, np.array([times.min(), times.max()]))[0])
+        lines.append(
+            f"New family {family}: {counted(len(times), 'pick')}, the first at {first} and the last at {last}."
+        )
+    if facts.get("picks_earlier"):
+        kept = f"Of {counted(facts['picks_earlier'], 'earlier pick')}, {facts['picks_kept']:,} stay as they were."
+        lines = [*(lines or ["Every pick is of a known family."]), kept]
+    return lines + ["The axes were renewed, as the last showed too little."] * ("axes_renewed" in facts)
+
+
+def shown_families(atlas: xr.Dataset, most: int) -> list[tuple[int, int]]:
+    """The places along `pattern` and the numbers of so many that have picks. New ones are not left out."""
+    numbers, new = atlas["pattern"].values, new_families(atlas)
+    places = sorted(np.flatnonzero(np.isin(numbers, atlas["family"])), key=lambda k: numbers[k] not in new[: most // 2])
+    return [(int(k), int(numbers[k])) for k in sorted(places[:most])]
 
 
 def family_lines(atlas: xr.Dataset) -> tuple[Any, Any, str]:
@@ -111,6 +143,33 @@ def watched(result: xr.Dataset) -> str:
     )
 
 
+def present_state(result: xr.Dataset) -> str:
+    """Of a watch."""
+    names, states, episode = frame_names(result), meanings(result["status"]), open_episode(result)
+    over = np.flatnonzero(states != "still filling")
+    silent = over[over > over[result["reason"].values[over] != "silent"].max(initial=-1)]
+    lines = [f"The logger has been silent since {names[k]}." for k in silent[:1]]
+    if len(episode):
+        last = result.isel(frame=episode[-1])
+        lines.append(f"Unusual since {names[episode[0]]}, in {last['reason'].item()}: {last['finding'].item()}.")
+    elif len(tested := np.flatnonzero(states == "tested")):
+        verdict = "was accepted as the new normal" if result["unusual"].values[tested[-1]] else "is like its past"
+        lines.append(f"The last frame that was judged, {names[tested[-1]]}, {verdict}.")
+    else:
+        known = np.count_nonzero(states == "reference")
+        lines.append(f"Nothing is judged yet: the reference has {known} of its {result.attrs['reference']} frames.")
+    return " ".join(lines)
+
+
+def judged(result: xr.Dataset) -> str:
+    states = Counter(meanings(result["status"]).tolist())
+    untested = "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
+    return (
+        f"Unusual: {int(result['unusual'].sum())} of {counted(states['tested'], 'frame')} judged, with "
+        f"{counted(int(result['onset'].sum()), 'onset')}, by windows of {window(result)}.{untested}"
+    )
+
+
 def findings(result: xr.Dataset) -> pd.DataFrame:
     """What changed, a row for each item and partner, with a sentence."""
     table = pd.DataFrame(
@@ -139,8 +198,9 @@ def what_changed(before: float, after: float, partner: str | None) -> tuple[str,
 
 
 def moments(times: Any) -> list[str]:
-    """Local times, or sample numbers, no finer than they need to be."""
+    """Local times, or sample numbers, no finer than they need to be. A missing one is empty."""
     if times.dtype.kind != "M":
-        return [f"sample {sample:,}" for sample in times.tolist()]
-    unit = next(unit for unit in ("m", "s", "ms", "ns") if (times == times.astype(f"M8[{unit}]")).all())
-    return [moment.replace("T", " ") for moment in np.datetime_as_string(times, unit).tolist()]  # type: ignore[call-overload]
+        return [f"sample {sample:,}" * (sample >= 0) for sample in times.tolist()]
+    known = times[~np.isnat(times)]
+    unit = next(unit for unit in ("m", "s", "ms", "ns") if (known == known.astype(f"M8[{unit}]")).all())
+    return [moment.replace("NaT", "").replace("T", " ") for moment in np.datetime_as_string(times, unit).tolist()]  # type: ignore[call-overload]

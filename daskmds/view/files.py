@@ -9,6 +9,8 @@ import xarray as xr
 from daskmds.errors import InputError, redacted
 from daskmds.storage import filesystem, write_file
 
+_HEADERS = rb"^start,.*family,role,|^frame,item,partner,|^frame,reason,finding,"
+
 
 def save(result: xr.Dataset, profile: xr.Dataset | None, path: str, color: Any = None, view: str | None = None) -> None:
     ending = path.rpartition(".")[2].lower()
@@ -17,10 +19,10 @@ def save(result: xr.Dataset, profile: xr.Dataset | None, path: str, color: Any =
 
         explore(result, profile, color).save(path)
     elif ending == "csv":
-        from daskmds.view.exports import as_csv
+        from daskmds.view.tables import as_csv
 
         content, (fs, name) = as_csv(result).encode(), filesystem(path)
-        if fs.isfile(name) and not re.search(rb"^start,.*family,role,|^frame,item,partner,", fs.cat_file(name, 0, 200)):
+        if fs.isfile(name) and not re.search(_HEADERS, fs.cat_file(name, 0, 200)):
             raise InputError(f"{redacted(path)} exists and is no earlier export; it may be input. Name another file.")
         write_file(path, content)
     elif ending in ("png", "svg", "pdf"):

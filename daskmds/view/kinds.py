@@ -9,12 +9,13 @@ from daskmds.variables import dataset
 
 
 def kind_of(given: Any) -> tuple[str, xr.Dataset]:
-    """One of map, stream and profile; and the result, loaded."""
+    """One of map, stream, watch and profile; and the result, loaded."""
     result = dataset(given)
     names = result.data_vars if isinstance(result, xr.Dataset) else ()
     for kind, marks, flag in (
         ("map", {"shape", "position"}, "role"),
         ("stream", {"moved"}, "status"),
+        ("watch", {"unusual"}, "status"),
         ("profile", {"neighbor"}, "status"),
     ):
         if marks <= set(names):
@@ -23,4 +24,6 @@ def kind_of(given: Any) -> tuple[str, xr.Dataset]:
                     "This result lost its types or an axis in filtering. Choose with isel and a list or mask."
                 )
             return kind, result.compute()
-    raise InputError("There is no map to show. Pass a result of salient_map, embed, matrix_profile or monitor.")
+    raise InputError(
+        "There is no map to show. Pass a result of salient_map, embed, project, watch, matrix_profile or monitor."
+    )

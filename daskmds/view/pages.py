@@ -34,7 +34,7 @@ def explore(result: xr.Dataset | Location, profile: xr.Dataset | None = None, co
     Parameters
     ----------
     result : xarray.Dataset, or the path or URL of a store
-        A salient map, a profile, or what `monitor` returned.
+        A salient map, a profile, or what `project`, `watch` or `monitor` returned.
     profile : xarray.Dataset, optional
         For a salient map that is not read from a store: its profile, which holds the series between the picks.
     color : str or array-like, optional
@@ -54,12 +54,13 @@ def explore(result: xr.Dataset | Location, profile: xr.Dataset | None = None, co
     """
     from daskmds.view.salient_page import map_page, profile_page
     from daskmds.view.stream_page import stream_page
+    from daskmds.view.watch_page import watch_page
 
     if not isinstance(result, xr.Dataset | xr.DataTree):
         result, profile = shown_in(result)
     kind, result = kind_of(result)
     if kind != "map":
-        return Page(stream_page(result) if kind == "stream" else profile_page(result))
+        return Page({"stream": stream_page, "watch": watch_page, "profile": profile_page}[kind](result))
     if profile is not None:
         profile = kind_of(profile)[1]
         values, m = profile["value"].values, result.attrs["window"]

@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from daskmds.view import salient_picture, stream_picture
+from daskmds.view import salient_picture, stream_picture, watch_picture
 from daskmds.view.kinds import kind_of
 
 
@@ -16,6 +16,8 @@ def draw(figure: Figure, result: xr.Dataset, color: Any = None, view: str | None
         salient_picture.draw_map(figure, result, color)
     elif kind == "stream":
         stream_picture.draw_stream(figure, result, view)
+    elif kind == "watch":
+        watch_picture.draw_watch(figure, result)
     else:
         salient_picture.draw_profile(figure, result)
     return figure
@@ -27,7 +29,7 @@ def plot(result: xr.Dataset, color: Any = None, view: str | None = None) -> Figu
     Parameters
     ----------
     result : xarray.Dataset
-        A salient map, a profile, or what `monitor` returned.
+        A salient map, a profile, or what `project`, `watch` or `monitor` returned.
     color : str or array-like, optional
         For a salient map: ``"family"``, ``"time"``, ``"season"``, ``"hour"``, ``"weekday"``, the name of a carried
         column, or values: one a pick, one a sample, or a Series or DataArray with a time axis of its own.

@@ -72,8 +72,8 @@ export default function (page, caller) {
     const { x0, x1 } = caller.geometry, length = page.window * page.clock.step;
     return choose(picks, (pick) => picks.data.time[pick] + length > Math.min(x0, x1) && picks.data.time[pick] < Math.max(x0, x1));
   } else if (event === "button_click") {
-    const [header, ...rows] = page.csv.trimEnd().split("\n"), chosen = Array.from(picks.selected.indices);
-    return download("picks.csv", [header, ...(chosen.length ? chosen.map((pick) => rows[pick]) : rows), ""].join("\n"));
+    const [header, ...rows] = page.csv.trimEnd().split("\n"), chosen = Array.from(picks.selected.indices, (pick) => picks.data.row[pick]);
+    return download("picks.csv", [header, ...(chosen.length ? chosen.sort((a, b) => a - b).map((row) => rows[row]) : rows), ""].join("\n"));
   }
   drawChoice(page);
 }

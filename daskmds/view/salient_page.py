@@ -15,8 +15,8 @@ from daskmds.read import calendar
 from daskmds.read.zones import to_wall
 from daskmds.view import captions, page_style
 from daskmds.view.colours import GREY, INK, PALETTE, Colouring, clock, colour_of, colouring, colourings, titled
-from daskmds.view.exports import as_csv
 from daskmds.view.geometry import envelope, plane
+from daskmds.view.tables import as_csv
 
 _MOST_SAMPLES, _PROFILE_BINS, _SHADES = 2_050_000, 20_000, 32
 _DAY = 86_400_000  # milliseconds, in which Bokeh counts time
@@ -111,10 +111,10 @@ def _series_charts(result: xr.Dataset, values: Any, distance: Any, label: str) -
 
 def _family_charts(atlas: xr.Dataset) -> list[Any]:
     (lags, unit), (_, means, label), charts = captions.lags(atlas), captions.family_lines(atlas), []
-    for family in range(min(len(PALETTE), atlas.sizes["pattern"])):
-        title = f"family {family}: {captions.counted(int(atlas['family_size'][family]), 'pick')}"
+    for place, family in captions.shown_families(atlas, len(PALETTE)):
+        title = f"family {family}: {captions.counted(int(atlas['family_size'][place]), 'pick')}"
         chart = page_style.chart(f"family {family}", title, unit, label, 150, tags=[family], max_width=340)
-        firsts, low, high = envelope(means[family], 400)
+        firsts, low, high = envelope(means[place], 400)
         chart.line(
             lags[firsts].repeat(2), np.column_stack([low, high]).ravel(), color=colour_of(family), line_width=1.5
         )
@@ -155,7 +155,9 @@ def profile_page(profile: xr.Dataset) -> str:
 
 def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
     title = f"Salient subsequences of {atlas.attrs['series']}"
-    heading = page_style.heading(title, " ".join([captions.picked(atlas), *captions.chosen(atlas)]))
+    heading = page_style.heading(
+        title, " ".join([captions.picked(atlas), *captions.grown(atlas), *captions.chosen(atlas)])
+    )
     if not atlas.sizes["subsequence"]:
         return page_style.as_html(heading, title)
     label = titled(atlas.attrs["series"], atlas["mean"].attrs["units"])
@@ -177,6 +179,7 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
             "y": points[:, 1],
             "start": atlas["start"].values.astype(float),
             "family": family.astype(np.int32),
+            "row": np.argsort(np.argsort(atlas["start"].values, kind="stable")).astype(np.int32),  # of the CSV
         }
         | {"time": at, "day": at // _DAY * _DAY + _DAY / 2, "hour": at % _DAY / 3.6e6, "when": captions.moments(times)}
         | {
@@ -235,14 +238,14 @@ def map_page(atlas: xr.Dataset, profile: xr.Dataset | None, color: Any) -> str:
     ):
         model.js_on_event(event, callback)
     wide: dict[str, Any] = {"sizing_mode": "stretch_width"}
-    hidden = atlas.sizes["pattern"] - len(families)
+    hidden = len(np.unique(family[family >= 0])) - len(families)
     layout = column(
         heading,
         row(select, legend, export, **wide),
         row(chart, column(caption, detail, **wide), **wide),
         page_style.block(
             "<b>The families' mean shapes. Click one to choose its picks.</b>"
-            + f" {hidden} smaller ones are grey." * bool(hidden)
+            + f" {hidden} more are not drawn." * bool(hidden)
         ),
         *(row(families[first : first + 4], **wide) for first in range(0, len(families), 4)),
         *timelines,

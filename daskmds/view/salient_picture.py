@@ -100,12 +100,14 @@ def _examples(figure: Any, map_axes: Axes, atlas: xr.Dataset, points: Any) -> No
 
 def _families(figure: Any, atlas: xr.Dataset, coloured: bool) -> None:
     (lags, unit), (picks, means, label) = captions.lags(atlas), captions.family_lines(atlas)
-    for family, axes in enumerate(_panels(figure, min(len(PALETTE), atlas.sizes["pattern"]))):
+    shown = captions.shown_families(atlas, len(PALETTE))
+    for (place, family), axes in zip(shown, _panels(figure, len(shown)), strict=True):
         members = np.flatnonzero(atlas["family"].values == family)
-        dress(axes, unit, label, f"family {family}: {captions.counted(len(members), 'pick')}")
+        is_new = ", new" * (family in captions.new_families(atlas))
+        dress(axes, unit, label, f"family {family}: {captions.counted(len(members), 'pick')}{is_new}")
         shapes = picks[members[:: 1 + len(members) // _MEMBERS_DRAWN]]
         axes.plot(lags, shapes.T, color=colour_of(family) if coloured else GREY, lw=0.5, alpha=0.3)
-        axes.plot(lags, means[family], color=INK, lw=1)
+        axes.plot(lags, means[place], color=INK, lw=1)
 
 
 def draw_profile(figure: Figure, profile: xr.Dataset) -> None:

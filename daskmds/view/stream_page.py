@@ -10,8 +10,8 @@ from bokeh.layouts import column, row
 from daskmds.variables import meanings
 from daskmds.view import captions, page_style
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
-from daskmds.view.exports import as_csv
 from daskmds.view.geometry import item_points, tree
+from daskmds.view.tables import as_csv
 
 _MOST_POINTS, _MOST_FINDINGS = 600_000, 40_000  # on the whole page
 _TABLE = """table { border-collapse: collapse; margin-top: 8px }

@@ -1,0 +1,92 @@
+"""`to_table`, and that table as CSV in which text stays text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from daskmds import durations
+from daskmds.errors import InputError
+from daskmds.read.zones import NO_ZONE, zone_named
+from daskmds.variables import dataset, meanings
+from daskmds.view import captions
+
+_FIRST = "start", "time", "end", "family", "role"
+_NOT_SHOWN = "order", "variant", "subsequence", "match"
+
+
+def _column(result: xr.Dataset, array: xr.DataArray) -> Any:
+    zone = result.attrs.get("timezone", NO_ZONE)
+    if array.dtype.kind == "M" and zone != NO_ZONE:
+        return pd.DatetimeIndex(array.values).tz_localize("UTC").tz_convert(zone_named(zone))
+    return meanings(array) if "flag_meanings" in array.attrs else array.values
+
+
+def _along(result: xr.Dataset, dim: str, first: tuple[str, ...]) -> pd.DataFrame:
+    """All that has one value for each, these first."""
+    own = [str(name) for name in (*result.data_vars, *result.coords) if result[name].dims == (dim,)]
+    names = dict.fromkeys(name for name in (*first, *own) if name in own and name not in _NOT_SHOWN)
+    table = pd.DataFrame({name: _column(result, result[name]) for name in names})
+    table.attrs["units"] = {name: units for name in names if (units := result[name].attrs.get("units", "1")) != "1"}
+    return table
+
+
+def _with_end(result: xr.Dataset) -> xr.Dataset:
+    span = result.attrs["window"]
+    if result["time"].dtype.kind == "M":
+        span = np.timedelta64(span * durations.nanoseconds("step", result.attrs["step"]), "ns")
+    return result.assign(end=result["time"].variable.to_base_variable() + span)
+
+
+def _picks(atlas: xr.Dataset) -> pd.DataFrame:
+    if "position" in atlas:
+        axes = enumerate(atlas["position"].variable.transpose("component", ...))
+        atlas = atlas.assign({f"axis_{k + 1}": values for k, values in axes})
+    table = _along(_with_end(atlas), "subsequence", _FIRST)
+    if (units := atlas["mean"].attrs["units"]) != "unknown":
+        table["units"] = units
+    return table.sort_values("start", kind="stable", ignore_index=True)
+
+
+def _findings(result: xr.Dataset) -> pd.DataFrame:
+    table, names = captions.findings(result), [*result["item"].values, ""]
+    named = {column: [names[k] for k in table[column]] for column in ("item", "partner")}
+    frames = captions.frame_names(result)
+    return table.assign(frame=[frames[k] for k in table["frame"]], **named)
+
+
+def to_table(result: xr.Dataset) -> pd.DataFrame:
+    """A result as a table: a row for each pick, match, unusual or silent frame, or finding of a stream.
+
+    Picks and frames are in order of time, and matches the best first. Times are in the series' zone.
+
+    Examples
+    --------
+    >>> import daskmds as dm, daskmds.simulate
+    >>> picks = dm.to_table(dm.salient_map(daskmds.simulate.fridge_year(days=5), "2h"))
+    >>> picks.attrs["units"]["energy"]
+    'Wh'
+    """
+    result = dataset(result)
+    names = set(result.variables) if isinstance(result, xr.Dataset) else set()
+    if "moved" in names:
+        return _findings(result)
+    if not names & {"shape", "unusual"} and not ({"start", "distance"} <= names):
+        raise InputError("Only a map, matches, a watch or a stream make a table. Open a profile with xarray.")
+    if result["start"].ndim != 1 or result["start"].dtype.kind != "i":
+        raise InputError("This result lost its types or an axis in filtering. Choose with isel and a list or mask.")
+    if "unusual" in names:
+        return _along(result.isel(frame=result["reason"].values != ""), "frame", ("frame", "reason", "finding"))
+    return _picks(result) if "shape" in names else _along(_with_end(result), "match", _FIRST)
+
+
+def _inert(cell: Any) -> Any:
+    """Spreadsheets run a cell that begins as a formula does."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+
+def as_csv(result: xr.Dataset) -> str:
+    table = to_table(result)
+    texts = {name: column.map(_inert) for name, column in table.items() if column.dtype.kind not in "bifM"}
+    return table.assign(**texts).to_csv(index=False, float_format="%.9g", lineterminator="\n")
