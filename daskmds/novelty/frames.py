@@ -12,7 +12,7 @@ from daskmds.profile.windows import Floats
 from daskmds.read.grid import step_of
 from daskmds.stream.frames import MOST_FRAMES, Framing
 
-_MOST_BLOCKS = 128  # of a window
+_MOST_BLOCKS = 64  # of a window
 _BRIDGED = 16  # gaps up to one part in so many of a window are interpolated
 _LEAST_COVERAGE = 2 / 3
 _SLACK = 0.02  # of a frame: the last one is over if no more of it is left

@@ -11,30 +11,35 @@ from daskmds.profile.rules import CENTRED, SHAPE, Rules
 from daskmds.profile.windows import Floats, describe
 
 ASPECTS = "shape", "size", "level"
+_BASE = 0.05  # the quantile of a frame's blocks
+_IDLE = 0.2  # of the usual deviation: with less, a frame has no events to measure
 _WHOLE = 0.8  # of a quarter's blocks must be there
-_LEAST_RATIO, _LEAST_SHARE = 0.2, 0.05  # of a logarithm, and of the usual deviation: smaller changes never count
+# Smaller changes never count: of the usual deviation, of a height or a time, and in blocks.
+_LEAST_SHARE, _LEAST_RATIO, _LEAST_BLOCKS = 0.05, 0.15, 3
 
 
 class Measure(NamedTuple):
     aspect: str
     phrase: str
-    kind: str  # "value" and "distance" are in the data's units, "misfit" in the frame's deviations; "time" is a log
+    kind: str  # a "misfit" is in the frame's deviations, a "time" the log of blocks, and the others in the data's units
+    follows_use: bool  # it jumps with how much a device happens to be used
 
 
 MEASURES = (
-    Measure("shape", "its usual window differs from the nearest earlier shape by", "misfit"),
-    Measure("shape", "one window differs from the nearest earlier shape by", "misfit"),
-    Measure("shape", "it stays above its mean for", "time"),
-    Measure("size", "it swings by", "value"),
-    Measure("size", "its standard deviation is", "value"),
-    Measure("size", "one window differs in size from the nearest earlier one by", "distance"),
-    Measure("level", "its usual level is", "value"),
-    Measure("level", "its lowest quarter averages", "value"),
-    Measure("level", "its highest quarter averages", "value"),
+    Measure("shape", "its usual window differs from the nearest earlier shape by", "misfit", True),
+    Measure("shape", "one window differs from the nearest earlier shape by", "misfit", True),
+    Measure("shape", "it stays above its mean for", "time", False),
+    Measure("size", "it rises above its base by", "height", True),
+    Measure("size", "its standard deviation is", "value", False),
+    Measure("size", "one window differs in size from the nearest earlier one by", "distance", True),
+    Measure("level", "its usual level is", "value", True),
+    Measure("level", "its lowest quarter averages", "value", False),
+    Measure("level", "its highest quarter averages", "value", True),
 )
-IS_ONE_SIDED = np.array([measure.kind in ("misfit", "distance") for measure in MEASURES])
+_KINDS = np.array([measure.kind for measure in MEASURES])
+_FOLLOWS_USE = np.array([measure.follows_use for measure in MEASURES])
+IS_ONE_SIDED = np.isin(_KINDS, ["misfit", "distance", "height"])  # a run shorter than a block only seems low
 LOCAL = 1, 5, 7, 8  # the measures that are of one place in the frame
-_FIXED_FLOORS = np.array([{"misfit": _LEAST_SHARE, "time": _LEAST_RATIO}.get(one.kind, 0) for one in MEASURES])
 
 
 class Measured(NamedTuple):
@@ -45,13 +50,20 @@ class Measured(NamedTuple):
     offsets: NDArray[np.int64]  # and in that frame
 
 
-def usual_deviation(past: list[Frame]) -> float:
+def _usual_deviation(past: list[Frame]) -> float:
     return float(np.sqrt(np.mean([frame.deviation**2 for frame in past])))
 
 
-def floors(past: list[Frame]) -> Floats:
-    """By measure, the least change that counts."""
-    return np.where(_FIXED_FLOORS > 0, _FIXED_FLOORS, _LEAST_SHARE * usual_deviation(past))
+def floors(past: list[Frame], usual: Floats) -> Floats:
+    """By measure, the least change from its usual value that counts."""
+    deviation, deviations = _usual_deviation(past), sorted(frame.deviation for frame in past)
+    use = deviations[-1 - len(past) // 10] - deviations[len(past) // 10]
+    least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use)
+    is_height, is_time = _KINDS == "height", _KINDS == "time"
+    least[_KINDS == "misfit"] /= deviation or 1
+    least[is_height] = np.maximum(least[is_height], _LEAST_RATIO * usual[is_height])
+    least[is_time] = np.maximum(_LEAST_RATIO, _LEAST_BLOCKS / np.exp(usual[is_time]))
+    return least
 
 
 def _join(blocks: Floats, earlier: Floats, m: int, normalize: int) -> tuple[Floats, NDArray[np.int64]]:
@@ -66,6 +78,13 @@ def _time_high(blocks: Floats) -> float:
     edges = np.flatnonzero(np.diff(blocks > blocks.mean(), prepend=False, append=False))
     lengths = edges[1::2] - edges[::2]
     return float(np.log(np.median(lengths.repeat(lengths)))) if np.ptp(blocks) and len(lengths) else np.nan
+
+
+def _height(blocks: Floats) -> float:
+    """Above the base: half of the area there is in higher blocks. So it does not follow how often a device runs."""
+    heights = np.sort(blocks - np.quantile(blocks, _BASE)).clip(0)
+    areas = np.cumsum(heights)
+    return float(heights[np.searchsorted(areas, areas[-1] / 2)])
 
 
 def _quarter_means(blocks: Floats, length: int) -> Floats:
@@ -97,13 +116,14 @@ def measure(frame: Frame, past: list[Frame], is_joined: list[bool], m: int) -> M
     correlation = np.nan_to_num(1 - _join(blocks, earlier, m, SHAPE)[0] ** 2 / 2).clip(0, 1)
     misfit = np.where(neighbor < 0, np.nan, describe(blocks, m).norm * np.sqrt((1 - correlation**2) / m))
     by_size = np.sqrt((apart**2 - misfit**2).clip(0))
-    misfit /= max(frame.deviation, usual_deviation(past)) or 1
+    usual = _usual_deviation(past)
+    misfit /= max(frame.deviation, usual) or 1
     quarter = max(len(blocks) // 4, 1)
     levels = _quarter_means(blocks, quarter)
     lowest, highest, oddest, farthest = (_largest(each) for each in (-levels, levels, misfit, by_size))
-    low, high = np.quantile(known, [0.1, 0.9])
-    of_shape = _median(misfit), misfit[oddest], _time_high(known)
-    values = *of_shape, high - low, frame.deviation, by_size[farthest], _median(levels), levels[lowest], levels[highest]
+    of_events = (_time_high(known), _height(known)) if frame.deviation > _IDLE * usual else (np.nan, np.nan)
+    of_level = _median(levels), levels[lowest], levels[highest]
+    values = _median(misfit), misfit[oddest], *of_events, frame.deviation, by_size[farthest], *of_level
     centring = (quarter - m) // 2
     starts = np.clip([oddest, farthest, lowest + centring, highest + centring, _largest(apart)], 0, len(apart) - 1)
     places = np.searchsorted(firsts, neighbor[starts], "right") - 1

@@ -51,7 +51,7 @@ def _band(rows: list[Floats], frames: list[Frame]) -> Band:
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)
     ranks = np.round(np.outer([0, 0.1, 0.5, 0.9, 1], (counts - 1).clip(0))).astype(int)
     low, tenth, usual, ninth, high = np.where(counts < _LEAST_VALUES, np.nan, np.take_along_axis(ordered, ranks, 0))
-    return Band(low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), floors(frames))
+    return Band(low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), floors(frames, usual))
 
 
 def verdicts(

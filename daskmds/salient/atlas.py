@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from daskmds.durations import Length
@@ -14,7 +15,7 @@ from daskmds.history.source import as_series
 from daskmds.profile.dataset import matrix_profile
 from daskmds.profile.options import is_auto, prepare
 from daskmds.salient import auto_window, ledger
-from daskmds.salient.mds import embed
+from daskmds.salient.mds import embed, steadied
 from daskmds.salient.selection import checked_options, selected
 from daskmds.store.objects import Location
 from daskmds.store.results import announce, current, fingerprint, publish, withdraw
@@ -100,13 +101,12 @@ def _without_pattern(
 def _stored(writer: Writer, name: str, profile: xr.Dataset, mapped: Mapper, afresh: bool, method: str) -> xr.Dataset:
     atlas = None if afresh else current(writer, "salient", name)
     if atlas is None:
-        earlier = None if afresh or method == "paper" else ledger.read(writer, name, profile)
+        earlier = None if afresh else ledger.read(writer, method, name, profile)
         announce(writer, "salient")
-        atlas = mapped(profile, earlier).assign_attrs(
-            fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"]
-        )
-        if not afresh and (method == "paper" or atlas.attrs.get("picks_kept") or (earlier and earlier.is_current)):
-            atlas = ledger.on_last_axes(writer, atlas)
+        atlas = mapped(profile, earlier)
+        atlas = atlas.assign_attrs(fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"])
+        if earlier and atlas.attrs.get("picks_kept", True):
+            atlas = steadied(atlas, earlier.axes, atlas["time"].values.view(np.int64) <= earlier.last)
         publish(writer, "salient", atlas)
     ledger.write(writer, atlas, profile)
     return atlas

@@ -11,7 +11,7 @@ from daskmds.profile.rules import RAW, SHAPE
 from daskmds.profile.windows import OK, Floats, Windows, describe
 from daskmds.salient.description_length import BY_SHAPE, Comparison, Singles, residual_floor, savings
 from daskmds.salient.normal_scores import SAMPLE_SIZE, SCORES, quantiles_of, ranks, sampled, smoothed
-from daskmds.salient.picks import Starts
+from daskmds.salient.picks import Starts, Template
 
 _EVENT_QUANTILE = 0.75  # of the windows' norms: that of the series' usual event
 _LARGEST_STEP = 1e9  # in such norms
@@ -102,9 +102,10 @@ def _rebuilt(
 
 
 def _matches(
-    shape: Floats, mean_roughness: Floats, largest_step: float, segment: Segment
+    shape: Floats, mean_roughness: Floats, least_fit: float, largest_step: float, segment: Segment
 ) -> tuple[Starts, Floats, Floats]:
-    starts = segment.peaks(shape, largest_step)[0]
+    starts, fits = segment.peaks(shape, largest_step)
+    starts = starts[fits >= least_fit]
     saved = savings(segment.windows, segment.floor, starts - segment.first, shape, None, segment.comparison)
     return starts, saved, segment.roughness_savings(starts, mean_roughness)
 
@@ -126,7 +127,7 @@ def roughness_of(samples: Floats, length: int) -> Singles:
 class Matcher:
     """Finds and scores a shape's matches in one series, segment by segment."""
 
-    def __init__(self, windows: Windows, m: int, normalize: int, first: int = 0) -> None:
+    def __init__(self, windows: Windows, m: int, normalize: int) -> None:
         self.windows, self.m, self.valid = windows, m, windows.status == OK
         self.count, norms = len(self.valid), windows.norm[self.valid]
         comparison = Comparison(normalize, np.sort(norms[:: 1 + len(norms) // SAMPLE_SIZE]))
@@ -136,7 +137,7 @@ class Matcher:
         self.whole = Segment(
             0, windows, residual_floor(windows, m, event_norm), roughness_of(windows.samples, length), comparison
         )
-        segments = [self.segment(start, min(start + length, self.count)) for start in range(first, self.count, length)]
+        segments = [self.segment(start, min(start + length, self.count)) for start in range(0, self.count, length)]
         self._is_brief = len(segments) == 1
         if tasks.is_remote(self._is_brief):
             calls = [
@@ -175,10 +176,9 @@ class Matcher:
         starts, correlations = map(np.concatenate, zip(*found, strict=True))
         return starts, correlations
 
-    def matches(self, shape: Floats, mean_roughness: Floats) -> list[Any]:
+    def matches(self, template: Template) -> list[Any]:
         """Over the whole series, through Dask if it is long: the peaks' starts, savings and roughness savings."""
-        calls = (
-            tasks.task(_matches, shape, mean_roughness, self.largest_step, needs=[each]) for each in self._segments
-        )
+        arguments = template.shape, template.roughness, template.least_fit, self.largest_step
+        calls = (tasks.task(_matches, *arguments, needs=[each]) for each in self._segments)
         found = tasks.gather(calls, self._is_brief)
         return list(map(np.concatenate, zip(*found, strict=True)))

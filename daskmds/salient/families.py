@@ -11,14 +11,13 @@ from daskmds.salient.alignment import Aligner
 from daskmds.salient.distance_profiles import Matcher
 from daskmds.salient.merging import Move, moves
 from daskmds.salient.overlaps import best_first, best_set, near
-from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts
+from daskmds.salient.picks import COMPRESSIBLE, HYPOTHESIS, Picks, Profile, Starts, Template, Templates
 
 MOST_FAMILIES = 48
 _MOST_SEEDS, _MOST_FAILURES = 96, 16  # seeds tried in all, and in a row without a family
 MODEL_BITS = 5.0  # a member's resolution, predictor and coefficients
 _CANDIDATES = 300  # matches of a seed that are scored
 _CORE_SIZES = (2, 4, 8, 16, 32)  # a core is the members whose mean is the family's shape
-LARGEST_CORE = _CORE_SIZES[-1]
 _MOST_ROUNDS = 4  # of averaging and aligning
 _LEAST_ALIGNED, _MOST_GATHERED = 32, 2**20  # members, and samples copied at once
 _SHAPE_COST = 1.5  # in members, beyond what learning the shape costs
@@ -27,6 +26,7 @@ STRONG = 0.4  # of a family's median saving: weaker members may yet seed a famil
 _SEED_DISTANCE = 0.85  # windows: a seed this near a strong member belongs to it
 # A pick is a flank of another family's that is this near, in windows, and gains this many times more.
 _FLANK_DISTANCE, _FLANK_GAIN = 1.25, 2.5
+_LEAST_MISFIT = 0.1  # that a later member may always have
 _MOST_FLANKS = 0.75  # of a family's members
 
 
@@ -48,9 +48,8 @@ class Model(NamedTuple):
     """One of a family's shapes."""
 
     family: int
-    core: Starts
-    shrinkage: float  # of what its roughness saves
-    cost: float  # of a member
+    core: Starts  # the windows whose mean it is; none if they are of another series
+    template: Template
     # Every window that it fits well enough to save more than that, overlapping or not.
     starts: Starts
     gains: Floats  # bits, net of that cost
@@ -76,6 +75,13 @@ def candidates(models: list[Model]) -> Shares:
     return Shares(starts, labels, np.concatenate([model.gains for model in models])).take(starts.argsort(kind="stable"))
 
 
+def bounded(template: Template, profile: Profile, members: Starts) -> Template:
+    """Later members must fit about as well as these. Another kind of event may save bits too, by its edges alone."""
+    rows, shape = profile.shapes(members[:: 1 + len(members) // _CANDIDATES]), template.shape
+    misfits = ((rows - shape) ** 2).mean(1) / (rows.var(1) + shape.var() + (rows.mean(1) - shape.mean()) ** 2)
+    return template._replace(least_fit=1 - max(_LEAST_MISFIT, 2 * float(np.quantile(misfits, 0.9, method="lower"))))
+
+
 def member_cost(windows: int) -> float:
     """Of a lone member, among so many places."""
     return float(np.log2(windows)) + MODEL_BITS
@@ -84,10 +90,9 @@ def member_cost(windows: int) -> float:
 class Search:
     first_new = 0  # the number of the first family that it finds
 
-    def __init__(self, profile: Profile, first: int = 0) -> None:
-        """Members are sought from the window `first` on."""
+    def __init__(self, profile: Profile) -> None:
         self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
-        self.matcher = Matcher(profile.windows, self.m, profile.normalize, first)
+        self.matcher = Matcher(profile.windows, self.m, profile.normalize)
         self.aligner = Aligner(profile.windows, self.m, self.matcher.whole.roughness)
         self.half, self.gap = max(1, self.m // 2), self.m - self.m // 10
         self.cost = member_cost(int(self.matcher.valid.sum()))
@@ -164,15 +169,19 @@ class Search:
                 break
         return core, alike
 
-    def matches(self, core: Starts) -> tuple[Starts, Floats, Floats, np.ndarray]:
+    def template(self, core: Starts, shrinkage: float, cost: float) -> Template:
+        return Template(self.shapes(core).mean(0), self.matcher.mean_roughness(core), shrinkage, cost)
+
+    def matches(self, core: Starts, template: Template) -> tuple[Starts, Floats, Floats, np.ndarray]:
         """In the whole series: starts, savings by shape and by roughness, and which went into the shape."""
-        starts, saved, by_roughness = self.matcher.matches(self.shapes(core).mean(0), self.matcher.mean_roughness(core))
+        starts, saved, by_roughness = self.matcher.matches(template)
         saved, own = self.leave_one_out(core, starts, saved)
         saved[near(starts, self.profile.discords, self.half + 1)] = 0
         return starts, saved, by_roughness, own
 
     def admit(self, family: int, core: Starts) -> Model | None:
-        starts, saved, by_roughness, own = self.matches(core)
+        template = self.template(core, 1, self.cost)
+        starts, saved, by_roughness, own = self.matches(core, template)
         new = np.flatnonzero((saved > 0) & self.is_free(starts))
         new = new[best_first(starts[new], (saved + by_roughness)[new], self.half)]
         by_shape = self.shape_members(core, saved[new[~own[new]]])
@@ -185,7 +194,8 @@ class Search:
         if len(members) < 2:
             return None
         self.claimed = np.union1d(self.claimed, starts[members[saved[members] >= STRONG * np.median(saved[members])]])
-        return Model(family, core, shrinkage, cost, starts[total > cost], total[total > cost] - cost)
+        template = template._replace(shrinkage=shrinkage, cost=cost)
+        return Model(family, core, template, starts[total > cost], total[total > cost] - cost)
 
     def moved(self, model: Model, move: Move) -> Model:
         family = move.stronger if move.merges else model.family
@@ -193,20 +203,20 @@ class Search:
             return model._replace(family=family)
         if len(core := self.profile.shifted(model.core, move.shift)) < 2:
             return model._replace(family=family, starts=core[:0], gains=np.empty(0))
-        return self.model(family, core, model.shrinkage, model.cost)
+        return self.model(family, core, self.template(core, model.template.shrinkage, model.template.cost))
 
-    def model(self, family: int, core: Starts, shrinkage: float, cost: float) -> Model:
-        starts, saved, by_roughness, _ = self.matches(core)
-        gains = _total(saved, shrinkage * by_roughness) - cost
-        return Model(family, core, shrinkage, cost, starts[gains > 0], gains[gains > 0])
+    def model(self, family: int, core: Starts, template: Template) -> Model:
+        starts, saved, by_roughness, _ = self.matches(core, template)
+        gains = _total(saved, template.shrinkage * by_roughness) - template.cost
+        return Model(family, core, template, starts[gains > 0], gains[gains > 0])
 
-    def recalled(self, family: int, ranked: Starts, size: int, cost: float) -> Model:
-        """A shape learnt again from the best of its `size` members, in their order. `cost` is that of a lone one."""
-        sample = ranked[:_CANDIDATES]
-        sample = sample[np.argsort(-self.savings(sample[:LARGEST_CORE], sample)[0], kind="stable")]
+    def recalled(self, family: int, ranked: Starts) -> Model:
+        """A shape learnt again from its members, the best first."""
+        sample, size = ranked[:_CANDIDATES], len(ranked)
+        sample = sample[np.argsort(-self.savings(sample[: _CORE_SIZES[-1]], sample)[0], kind="stable")]
         core = sample[: self.core_size(sample)[0]]
-        model = self.model(family, core, size / (size + _FEW), cost - np.log2(size))
-        return model._replace(is_known=True)
+        template = self.template(core, size / (size + _FEW), self.cost - np.log2(size))
+        return self.model(family, core, bounded(template, self.profile, ranked))._replace(is_known=True)
 
     def seeds(self, allowed: Mask) -> Starts:
         """The lowest profile value of each half window, by what its neighbour saves on it."""
@@ -255,7 +265,7 @@ class Search:
         spans = np.column_stack([edges[after - 1] + m - starts, edges[after] - starts]).clip(0, m)
         extra = np.flatnonzero(spans[:, 1] - spans[:, 0] >= max(self.half, 4))
         for label, model in enumerate(models):
-            own, shape = extra[labels[extra] == label], self.shapes(model.core).mean(0)
+            own, shape = extra[labels[extra] == label], model.template.shape
             gains[own] = np.minimum(gains[own], self.matcher.savings(starts[own], shape, spans[own]) - self.cost)
         extra = extra[gains[extra] > 0]
         taken = np.append(taken, extra[best_first(starts[extra], gains[extra], gap)])
@@ -305,23 +315,28 @@ def leading_families(profile: Profile, most: int) -> list[Members]:
         taken, close = (best_first(model.starts, model.gains, gap) for gap in (search.half, max(profile.m // 8, 2)))
         starts, gains = np.sort(model.starts[taken]), model.gains[taken]
         repeats = np.union1d(starts, model.starts[close[model.gains[close] >= STRONG * np.median(gains)]])
-        found.append(Members(starts, gains.mean() + model.cost, model.cost, repeats))
+        found.append(Members(starts, gains.mean() + model.template.cost, model.template.cost, repeats))
     return found
 
 
-def as_picks(models: list[Model], shares: Shares) -> Picks:
-    """Each family's best first. Its shapes are numbered in the order of the list."""
-    families = np.array([model.family for model in models], np.int64)
-    variants = np.array([np.count_nonzero(families[:k] == own) for k, own in enumerate(families)], np.int64)
+def as_picks(profile: Profile, models: list[Model], shares: Shares) -> tuple[Picks, Templates]:
+    """Each family's best first."""
+    families, variants = np.array([model.family for model in models], np.int64), np.zeros(len(models), np.int64)
+    templates: Templates = {}
+    for label in np.unique(shares.labels):
+        own = templates.setdefault(models[label].family, [])
+        variants[label] = len(own)
+        model, members = models[label], shares.starts[shares.labels == label]
+        own.append(model.template if model.is_known else bounded(model.template, profile, members))
     starts, labels, gains = shares.take(np.lexsort((shares.starts, -shares.gains, families[shares.labels])))
     first = np.diff(families[labels], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.
     roles, gains = np.where(first, HYPOTHESIS, COMPRESSIBLE), np.where(first, 0.0, gains)
-    return Picks(starts, roles, families[labels], variants[labels], gains)
+    return Picks(starts, roles, families[labels], variants[labels], gains), templates
 
 
-def select_families(profile: Profile) -> Picks:
+def select_families(profile: Profile) -> tuple[Picks, Templates]:
     if not profile.is_matched.any():
-        return as_picks([], NO_SHARES)
+        return as_picks(profile, [], NO_SHARES)
     search = Search(profile)
-    return as_picks(*search.settled(search.models(search.seeds(profile.is_matched), MOST_FAMILIES)))
+    return as_picks(profile, *search.settled(search.models(search.seeds(profile.is_matched), MOST_FAMILIES)))

@@ -15,10 +15,10 @@ from daskmds.salient.families import (
     candidates,
 )
 from daskmds.salient.overlaps import best_first, near
-from daskmds.salient.picks import HYPOTHESIS, Picks, Profile, Starts
+from daskmds.salient.picks import HYPOTHESIS, Picks, Profile, Starts, Templates
 
 
-def by_shape(picks: Picks) -> list[Starts]:
+def _by_shape(picks: Picks) -> list[Starts]:
     """For each of the families' shapes, the places of its picks among these, the best first."""
     order = np.lexsort((-picks.bits_saved, picks.role != HYPOTHESIS, picks.variant, picks.family))
     is_first = (np.diff(picks.family[order], prepend=-1) != 0) | (np.diff(picks.variant[order], prepend=-1) != 0)
@@ -30,14 +30,14 @@ class _Growth(Search):
         super().__init__(profile)
         self.first_new, self.most_lost, self.known = first_new, most_lost, list[Model]()
         labels, gains = np.empty(len(earlier.start), np.int64), np.empty(len(earlier.start))
-        for label, own in enumerate(by_shape(earlier)):
+        for label, own in enumerate(_by_shape(earlier)):
             starts = earlier.start[own]
-            model = self.recalled(int(earlier.family[own[0]]), starts, len(own), self.cost)
-            saved = self.savings(model.core, starts)[0]
-            by_roughness = self.matcher.whole.roughness_savings(starts, self.matcher.mean_roughness(model.core))
-            labels[own], gains[own] = label, saved + model.shrinkage * by_roughness - model.cost
+            model = self.recalled(int(earlier.family[own[0]]), starts)
+            _, roughness, shrinkage, cost, _ = model.template
+            by_roughness = shrinkage * self.matcher.whole.roughness_savings(starts, roughness)
+            labels[own], gains[own] = label, self.savings(model.core, starts)[0] + by_roughness - cost
             best = best_first(model.starts, model.gains, self.half)
-            strong = model.starts[best[model.gains[best] + model.cost >= STRONG * np.median(gains[own] + model.cost)]]
+            strong = model.starts[best[model.gains[best] + cost >= STRONG * np.median(gains[own] + cost)]]
             self.claimed = np.union1d(self.claimed, strong)
             self.known.append(model)
         self.held = Shares(earlier.start, labels, gains.clip(0)).take(np.argsort(earlier.start))
@@ -56,8 +56,10 @@ class _Growth(Search):
         return super().assign(models, self.held.take(stays))
 
 
-def grow_families(profile: Profile, earlier: Picks, is_new: Mask, first_new: int, most_lost: int) -> Picks:
+def grow_families(
+    profile: Profile, earlier: Picks, is_new: Mask, first_new: int, most_lost: int
+) -> tuple[Picks, Templates]:
     """Only the windows that are new seed families, whose labels begin at `first_new`."""
     search = _Growth(profile, earlier, first_new, most_lost)
     found = search.models(search.unclaimed(search.seeds(profile.is_matched & is_new)), MOST_FAMILIES)
-    return as_picks(*search.settled(search.known + found))
+    return as_picks(profile, *search.settled(search.known + found))

@@ -51,7 +51,7 @@ def label(series: Any, atlas: xr.Dataset) -> xr.DataArray:
     family, order = np.full(size, -1), np.argsort(firsts, axis=None)
     if len(order):
         firsts, families = firsts.ravel()[order], atlas["family"].values.ravel()[order]
-        nearest = np.searchsorted(firsts[:-1] + (np.diff(firsts) + span) // 2, at, "right")
+        nearest = np.searchsorted(firsts[:-1] + (np.diff(firsts) + span + 1) // 2, at, "right")
         family = np.where((at >= firsts[nearest]) & (at < firsts[nearest] + span), families[nearest], -1)
     coords: Any
     if isinstance(series, xr.DataArray):

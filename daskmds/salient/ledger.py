@@ -7,29 +7,29 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.profile.rules import normalization_of
 from daskmds.profile.windows import MISSING, OK, Mask
-from daskmds.salient.mds import Axes, axes_of, steadied
+from daskmds.salient.mds import Axes, axes_of
 from daskmds.salient.overlaps import near
 from daskmds.salient.picks import DISCORD, Picks, Profile
-from daskmds.store.parquet import Facts, cache_key, cached, decode, encode
+from daskmds.store.parquet import Facts, cache_key, decode, encode
 from daskmds.store.results import load
 from daskmds.store.writer import Writer
 
-_PICKS, _AXES = "history/picks.parquet", "map"
-_FACTS = "families_numbered", "first_new_family", "picks_earlier", "picks_kept"
 _SAME = 0.05  # of a pick's deviation: by so much it and its mean may change, as when its last step was still filling
 
 
 class Ledger(NamedTuple):
     picks: pa.Table  # in the order picked
     stretches: list[list[int]]  # the first and last labels of the runs of readings that the map has seen
-    facts: Facts  # of the map's attributes
-    is_current: bool  # it is of this very input, with these options
+    last: int  # label of the series
+    next_family: int
+    axes: Axes
 
     @property
     def size(self) -> int:
@@ -67,74 +67,66 @@ def _comparison(result: xr.Dataset) -> list[object]:
     return [int(attrs["window"]), attrs.get("step"), normalization_of(result), float(attrs["noise_floor"])]
 
 
-def _last_label(atlas: xr.Dataset) -> int:
-    if "step" in atlas.attrs:
-        return int(np.datetime64(atlas.attrs["last_time"], "ns").astype(np.int64))
-    return int(atlas.attrs["samples"]) - 1
-
-
-def _entries(atlas: xr.Dataset, stretches: list[list[int]]) -> tuple[pa.Table, Facts]:
-    picks = atlas.sortby("order") if "order" in atlas else atlas
+def _entries(atlas: xr.Dataset, stretches: list[list[int]] | None) -> tuple[pa.Table, Facts]:
+    """Without `stretches`, the map has seen all up to its end."""
+    attrs, picks = atlas.attrs, atlas.sortby("order") if "order" in atlas else atlas
     columns = {name: picks[name].values for name in ("role", "family", "bits_saved", "mean", "deviation")}
     columns["label"] = picks["time"].values.view(np.int64)
     columns["variant"] = picks["variant"].values if "variant" in picks else 0 * columns["family"]
-    attrs = {"families_numbered": atlas.sizes["pattern"]} | {k: int(atlas.attrs[k]) for k in _FACTS if k in atlas.attrs}
-    facts = {"name": atlas.attrs["fingerprint"], "of": _comparison(atlas), "stretches": stretches, "attrs": attrs}
-    return pa.table(columns), facts | {"is_first_look": bool(atlas.attrs["approximate"]) and "picks_kept" not in attrs}
+    last = pd.Timestamp(attrs["last_time"]).value if "step" in attrs else attrs["samples"] - 1
+    return pa.table(columns), {
+        "name": attrs["fingerprint"],
+        "of": _comparison(atlas),
+        "is_first": "picks_earlier" not in attrs,
+        "is_approximate": bool(attrs["approximate"]),
+        "stretches": [[np.iinfo(np.int64).min, last]] if stretches is None else stretches,
+        "last": last,
+        "next_family": max(attrs.get("first_new_family", 0), int(columns["family"].max(initial=-1)) + 1),
+        "axes": [own.tolist() for own in axes_of(atlas)],
+    }
 
 
-def _axes_entries(atlas: xr.Dataset) -> tuple[pa.Table, Facts]:
-    origin, directions = axes_of(atlas)
-    table = pa.table({"origin": origin} | {f"axis {k}": axis for k, axis in enumerate(directions.T)})
-    facts = {"name": atlas.attrs["fingerprint"], "of": _comparison(atlas), "last": _last_label(atlas)}
-    return table, facts | {"is_renewed": "axes_renewed" in atlas.attrs}
+def _keys(method: str) -> tuple[str, str]:
+    """Of the last map's ledger, and of the one before."""
+    return f"history/{method}.parquet", cache_key(f"{method}-before")
 
 
-def _published(writer: Writer) -> xr.Dataset | None:
-    """A store of format 1 has only the map."""
-    with suppress(InputError):
+def _last(writer: Writer, method: str) -> tuple[pa.Table, Facts] | None:
+    key = _keys(method)[0]
+    if entries := decode(data := writer.get(key)):
+        return entries
+    with suppress(InputError):  # a store of format 1 has only the map
         atlas = load(writer, "salient")
-        return atlas if "profile_fingerprint" in atlas.attrs else None
+        if atlas.attrs["method"] == method and "profile_fingerprint" in atlas.attrs:
+            return _entries(atlas, None)
+    if data is not None:
+        raise InputError(
+            f"{key} of {writer.name}, which keeps the map's families, is damaged. Restore it from a copy, "
+            "or set afresh."
+        )
     return None
 
 
-def read(writer: Writer, name: str, profile: xr.Dataset) -> Ledger | None:
-    """None if there are no families that a map of this profile could go on with."""
-    data = writer.get(_PICKS)
-    if (entries := decode(data)) is None:
-        if (atlas := _published(writer)) and atlas.attrs["method"] == "families":
-            entries = _entries(atlas, [[np.iinfo(np.int64).min, _last_label(atlas)]])
-        elif data is not None:
-            raise InputError(
-                f"{_PICKS} of {writer.name}, which keeps the families' numbers, is damaged. Restore it from a copy, "
-                "or set afresh."
-            )
+def read(writer: Writer, method: str, name: str, profile: xr.Dataset) -> Ledger | None:
+    """What the map of this name goes on from, if anything."""
+    entries = _last(writer, method)
+    if entries and entries[1]["name"] == name:  # it was damaged, and must come out as it was
+        entries = decode(writer.get(_keys(method)[1])) or entries if not entries[1]["is_first"] else None
     if entries is None:
         return None
     picks, facts = entries
-    if facts["of"] != _comparison(profile) or (facts["is_first_look"] and not profile.attrs["approximate"]):
+    was_first_look = facts["is_first"] and facts["is_approximate"] and not profile.attrs["approximate"]
+    if facts["of"] != _comparison(profile) or was_first_look:
         return None
-    return Ledger(picks, facts["stretches"], facts["attrs"], facts["name"] == name)
-
-
-def on_last_axes(writer: Writer, atlas: xr.Dataset) -> xr.Dataset:
-    entries = cached(writer, _AXES) or ((last := _published(writer)) and _axes_entries(last))
-    if not entries or entries[1]["of"] != _comparison(atlas) or entries[0].num_columns != atlas.sizes["component"] + 1:
-        return atlas
-    (origin, *directions), facts = (column.to_numpy() for column in entries[0].columns), entries[1]
-    is_earlier = atlas["time"].values.view(np.int64) <= facts["last"]
-    atlas = steadied(atlas, Axes(origin, np.column_stack(directions)), is_earlier)
-    is_rewritten = facts["name"] == atlas.attrs["fingerprint"]
-    return atlas.assign_attrs(axes_renewed=1) if is_rewritten and facts["is_renewed"] else atlas
+    return Ledger(picks, facts["stretches"], facts["last"], facts["next_family"], Axes(*map(np.array, facts["axes"])))
 
 
 def write(writer: Writer, atlas: xr.Dataset, profile: xr.Dataset) -> None:
-    files = {cache_key(_AXES): encode(*_axes_entries(atlas))}
-    if atlas.attrs["method"] == "families":
-        ends = np.flatnonzero(np.diff(np.isfinite(profile["value"].values), prepend=False, append=False))
-        runs = ends.reshape(-1, 2) - [0, 1]
-        stretches = _labels(profile["value"])[runs[runs[:, 1] - runs[:, 0] + 1 >= atlas.attrs["window"]]]
-        files[_PICKS] = encode(*_entries(atlas, stretches.tolist()))
-    for key, data in files.items():
-        if writer.get(key) != data:
-            writer.put(key, data)
+    ends = np.flatnonzero(np.diff(np.isfinite(profile["value"].values), prepend=False, append=False))
+    runs = ends.reshape(-1, 2)[ends[1::2] - ends[::2] >= atlas.attrs["window"]]
+    data = encode(*_entries(atlas, _labels(profile["value"])[runs - np.array([0, 1])].tolist()))
+    key, key_before = _keys(atlas.attrs["method"])
+    if (before := writer.get(key)) != data:
+        if before and (entries := decode(before)) and entries[1]["name"] != atlas.attrs["fingerprint"]:
+            writer.put(key_before, before)
+        writer.put(key, data)

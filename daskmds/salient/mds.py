@@ -122,6 +122,8 @@ def embed(salient: xr.Dataset, components: int = 2) -> xr.Dataset:
 
 def steadied(embedded: xr.Dataset, old: Axes, is_earlier: Mask) -> xr.Dataset:
     """On an earlier map's axes, while they show nearly as much as its own; else turned to lie as that one did."""
+    if old.directions.shape[1] != embedded.sizes["component"]:
+        return embedded
     kept = placed(embedded, old)
     if kept.attrs["variance_shown"] >= _STILL_GOOD * embedded.attrs["variance_shown"]:
         return kept

@@ -63,7 +63,8 @@ def _shift_on_cycle(starts: Starts, others: Starts, m: int) -> int | None:
     Its period is the window, or these picks' usual spacing.
     """
     offsets = starts[np.searchsorted((starts[1:] + starts[:-1]) / 2, others)] - others
-    means = {period: np.exp(2j * np.pi * offsets / period).mean() for period in (m, np.quantile(np.diff(starts), 0.25))}
+    spacing = np.quantile(np.diff(starts), 0.25) if len(starts) > 1 else m
+    means = {period: np.exp(2j * np.pi * offsets / period).mean() for period in (m, spacing)}
     period = max(means, key=lambda period: abs(means[period]))
     if abs(means[period]) < max(_LEAST_LOCKING, np.sqrt(_RAYLEIGH / len(others))):
         return None

@@ -48,6 +48,16 @@ class Profile(NamedTuple):
         return rows
 
 
+class Template(NamedTuple):
+    """All that it takes to find the members of one of a family's shapes."""
+
+    shape: Floats  # as windows are compared
+    roughness: Floats
+    shrinkage: float  # of what its roughness saves
+    cost: float  # of a member
+    least_fit: float = 0.0  # of a later member, as `peaks` measures it
+
+
 class Picks(NamedTuple):
     """One entry a pick, in the order picked."""
 
@@ -60,3 +70,6 @@ class Picks(NamedTuple):
 
     def take(self, which: Any) -> "Picks":
         return Picks._make(None if column is None else column[which] for column in self)
+
+
+Templates = dict[int, list[Template]]  # by family

@@ -10,12 +10,12 @@ from daskmds.history.source import as_series
 from daskmds.profile.comparable import into_units
 from daskmds.profile.options import present_in
 from daskmds.profile.rules import SHAPE, normalization_of
-from daskmds.profile.windows import MISSING, OK, Floats, describe, rescaled
+from daskmds.profile.windows import MISSING, OK, describe, rescaled
 from daskmds.salient.dataset import assemble
-from daskmds.salient.families import LARGEST_CORE, NO_SHARES, Search, member_cost
-from daskmds.salient.growth import by_shape
+from daskmds.salient.families import NO_SHARES, Search
 from daskmds.salient.mds import Axes, axes_of, placed
-from daskmds.salient.picks import COMPRESSIBLE, Picks, Profile
+from daskmds.salient.picks import COMPRESSIBLE, Picks, Profile, Templates
+from daskmds.salient.templates import templates_of, with_templates
 from daskmds.store.objects import Location
 from daskmds.store.results import attributes, current, fingerprint, open_result, publish
 from daskmds.store.writer import Writer, writing
@@ -98,45 +98,25 @@ def _projected(series: xr.DataArray, atlas: xr.Dataset) -> xr.Dataset:
         raise InputError(f"The series is too short: it has {series.size:,} samples, and the map's window {m:,}.")
     present_in(series.values)
     values, factor = rescaled(series.values)
-    patterns = np.unique(atlas["pattern"].values)
-    members = atlas.isel(subsequence=np.isin(atlas["family"].values, patterns))
-    floor = atlas.attrs["noise_floor"] * scale * factor
-    picks, source = _matched(values, members, scale * factor, floor)
+    windows = describe(values, m, atlas.attrs["noise_floor"] * scale * factor)
+    source = Profile(m, windows, np.empty(0), np.empty(0, np.int64), normalize)
+    templates = templates_of(atlas, scale * factor)
     inherited = {name: atlas.attrs[name] for name in _INHERITED if name in atlas.attrs} | {"projected": 1}
-    lost = {"windows_lost": float(np.mean(source.windows.status == MISSING))}
-    axes = axes_of(atlas)
-    found = assemble(series.assign_attrs(inherited | lost), source, picks, factor, patterns)
+    series = series.assign_attrs(inherited | {"windows_lost": float(np.mean(windows.status == MISSING))})
+    found, axes = (
+        assemble(series, source, _matched(source, templates), factor, np.unique(atlas["pattern"])),
+        axes_of(atlas),
+    )
+    found = with_templates(found, templates, factor)
     return placed(found, axes if normalize == SHAPE else Axes(axes.origin * scale, axes.directions))
 
 
-def _examples(members: xr.Dataset, values: Floats, scale: float) -> Floats:
-    """These picks in the series' units, each followed by a missing sample. A shape alone takes the series' size."""
-    rows = members["shape"].values
-    if normalization_of(members) == SHAPE:
-        rows = rows * (np.nanmean(np.abs(values - np.nanmedian(values[:: 1 + len(values) // 10_000]))) or 1)
-    else:
-        rows = (rows * members["deviation"].values[:, None] + members["mean"].values[:, None]) * scale
-    return np.pad(rows, ((0, 0), (0, 1)), constant_values=np.nan).ravel()
-
-
-def _matched(values: Floats, members: xr.Dataset, scale: float, floor: float) -> tuple[Picks, Profile]:
-    """The best picks of each shape are put before the series, and the shapes learnt from them as after an append."""
-    m, family = int(members.attrs["window"]), members["family"].values
-    variant = members["variant"].values if "variant" in members else 0 * family
-    groups = by_shape(
-        Picks(members["start"].values, members["role"].values, family, variant, members["bits_saved"].values)
-    )
-    best = [own[:LARGEST_CORE] for own in groups]
-    examples = _examples(members.isel(subsequence=np.concatenate([family[:0], *best])), values, scale)
-    first, unmatched = len(examples), np.empty(0, np.int64)
-    windows = describe(np.append(examples, values), m, floor)
-    windows.status[: first : m + 1] = OK
-    source, shares = Profile(m, windows, np.empty(0), unmatched, normalization_of(members)), NO_SHARES
-    if groups and (windows.status[first:] == OK).any():
-        search, cost = Search(source, first), member_cost(members.attrs["valid_windows"])
-        starts = np.split(np.arange(0, first, m + 1), np.cumsum([len(own) for own in best[:-1]]))
-        shares = search.assign([search.recalled(0, at, len(own), cost) for at, own in zip(starts, groups, strict=True)])
-    order = np.argsort(-shares.gains, kind="stable")
-    like = np.array([own[0] for own in groups], np.int64)[shares.labels]
-    picks = Picks(shares.starts - first, np.full(len(like), COMPRESSIBLE), family[like], variant[like], shares.gains)
-    return picks.take(order), source._replace(windows=windows.between(first, len(windows.norm)))
+def _matched(source: Profile, templates: Templates) -> Picks:
+    """The best first."""
+    shapes = [(family, variant) for family, own in templates.items() for variant in range(len(own))]
+    shares, (families, variants) = NO_SHARES, np.array(shapes, np.int64).reshape(-1, 2).T
+    if shapes and (source.windows.status == OK).any():
+        search = Search(source)
+        shares = search.assign([search.model(k, NO_SHARES.starts, templates[k][variant]) for k, variant in shapes])
+    starts, labels, gains = shares.take(np.argsort(-shares.gains, kind="stable"))
+    return Picks(starts, np.full(len(starts), COMPRESSIBLE), families[labels], variants[labels], gains)

@@ -14,7 +14,8 @@ from daskmds.salient.families import select_families
 from daskmds.salient.growth import grow_families
 from daskmds.salient.ledger import Ledger
 from daskmds.salient.paper import select_paper
-from daskmds.salient.picks import DISCORD, Picks, Profile, Starts
+from daskmds.salient.picks import DISCORD, Picks, Profile, Starts, Templates
+from daskmds.salient.templates import with_templates
 from daskmds.store.writer import Writer
 from daskmds.variables import dataset, variable
 
@@ -84,53 +85,43 @@ def selected(
         find_discords(profile, options["discords"], writer),
     )
     source = Profile(m, windows, distance, neighbor, normalization_of(profile), np.sort(unusual.start))
-    series = profile["value"].assign_attrs(
-        {k: v for k, v in profile.attrs.items() if k not in ("fingerprint", "state")}
-    )
+    attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
+    series, templates, facts = profile["value"].assign_attrs(attrs), Templates(), dict[str, int]()
     if options["method"] == "paper":
-        picks, facts = _numbered(select_paper(source, options["bits"], options["candidates"])), dict[str, Any]()
+        picks = _numbered(select_paper(source, options["bits"], options["candidates"]), templates, 0)[0]
+        facts = {"picks_earlier": ledger.size} if ledger else {}
+    elif ledger is None:
+        picks, templates = _numbered(*select_families(source), 0)
     else:
-        picks, facts = _families(series, source, factor, ledger)
+        picks, templates, facts = _continued(series, source, factor, ledger)
     salient = assemble(series, source, _with_discords(picks, unusual.start), factor, np.unique(picks.family))
-    salient = salient.assign_attrs(options | facts)
+    salient = with_templates(salient, templates, factor).assign_attrs(options | facts)
     return salient.assign(_of_discords(salient, unusual, profile)) if options["discords"] else salient
 
 
-def _families(
-    series: xr.DataArray, source: Profile, factor: float, ledger: Ledger | None
-) -> tuple[Picks, dict[str, Any]]:
-    """The picks, and the attributes that say how they follow from the ledger's."""
-    if ledger is None:
-        picks = _numbered(select_families(source))
-        return picks, {"families_numbered": len(np.unique(picks.family))}
-    earlier = ledger.standing(series, source, factor)
-    members, first_new = earlier.take(earlier.role != DISCORD), ledger.facts["families_numbered"]
-    if ledger.is_current:
-        return members, ledger.facts
+def _continued(
+    series: xr.DataArray, source: Profile, factor: float, ledger: Ledger
+) -> tuple[Picks, Templates, dict[str, int]]:
+    """Also the attributes that say how the picks follow from the ledger's."""
+    earlier, first_new = ledger.standing(series, source, factor), ledger.next_family
+    members = earlier.take(earlier.role != DISCORD)
     if len(members.start):
         most_lost = ledger.size // _STEADY - (ledger.size - len(earlier.start))
-        picks = _numbered(
-            grow_families(source, members, ledger.is_new(series, source.m), first_new, most_lost), first_new
-        )
+        found = grow_families(source, members, ledger.is_new(series, source.m), first_new, most_lost)
+        picks, templates = _numbered(*found, first_new, known=first_new)
     else:
-        picks = _numbered(select_families(source))
-        picks = picks._replace(family=picks.family + first_new)
+        picks, templates = _numbered(*select_families(source), first_new)
     kept = set(zip(picks.start, picks.family, strict=True)) & set(zip(members.start, members.family, strict=True))
-    return picks, {
-        "families_numbered": max(first_new, int(picks.family.max(initial=-1)) + 1),
-        "first_new_family": first_new,
-        "picks_earlier": ledger.size,
-        "picks_kept": len(kept) + len(earlier.start) - len(members.start),
-    }
+    facts = {"first_new_family": first_new, "picks_earlier": ledger.size}
+    return picks, templates, facts | {"picks_kept": len(kept) + len(earlier.start) - len(members.start)}
 
 
-def _numbered(picks: Picks, first: int = 0) -> Picks:
-    """Number the families from `first` on by the bits that they save. Those below it stay."""
-    is_new, family = picks.family >= first, picks.family.copy()
-    own = np.unique(family[is_new], return_inverse=True)[1]
-    order = np.argsort(-np.bincount(own, picks.bits_saved[is_new]), kind="stable")
-    family[is_new] = first + np.argsort(order)[own]
-    return picks._replace(family=family)
+def _numbered(picks: Picks, templates: Templates, first: int, known: int = 0) -> tuple[Picks, Templates]:
+    """Number the families from `first` on, by the bits that they save. Those below `known` stay."""
+    labels, saved = np.unique(picks.family), np.bincount(picks.family, picks.bits_saved)
+    numbers, new = np.arange(len(saved)), labels[labels >= known]
+    numbers[new[np.argsort(-saved[new], kind="stable")]] = first + np.arange(len(new))
+    return picks._replace(family=numbers[picks.family]), {int(numbers[k]): own for k, own in templates.items()}
 
 
 def _with_discords(picks: Picks, starts: Starts) -> Picks:

@@ -75,7 +75,9 @@ def picked(atlas: xr.Dataset) -> str:
         share = f"of the map explain {facts['share_explained']:.0%} of the readings"
     return "From an approximate profile: " * facts["approximate"] + (
         f"{counted(atlas.sizes['subsequence'], 'pick')} of {window(atlas)} in "
-        f"{counted(families, 'family', 'families')} {share}. The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
+        f""
+        f"{counted(families, 'family', 'families')} {share}. "
+        f"The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
     )
 
 
@@ -93,7 +95,7 @@ def grown(atlas: xr.Dataset) -> list[str]:
         lines.append(
             f"New family {family}: {counted(len(times), 'pick')}, the first at {first} and the last at {last}."
         )
-    if facts.get("picks_earlier"):
+    if "picks_kept" in facts and facts["picks_earlier"]:
         kept = f"Of {counted(facts['picks_earlier'], 'earlier pick')}, {facts['picks_kept']:,} stay as they were."
         lines = [*(lines or ["Every pick is of a known family."]), kept]
     return lines + ["The axes were renewed, as the last showed too little."] * ("axes_renewed" in facts)

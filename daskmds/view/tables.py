@@ -12,7 +12,8 @@ from daskmds.read.zones import NO_ZONE, zone_named
 from daskmds.variables import dataset, meanings
 from daskmds.view import captions
 
-_FIRST = "start", "time", "end", "family", "role"
+_OF_PICKS = "start time end family role bits_saved family_distance mean deviation energy"
+_OF_FRAMES = "frame reason finding onset score time neighbor_time"
 _NOT_SHOWN = "order", "variant", "subsequence", "match"
 
 
@@ -23,10 +24,10 @@ def _column(result: xr.Dataset, array: xr.DataArray) -> Any:
     return meanings(array) if "flag_meanings" in array.attrs else array.values
 
 
-def _along(result: xr.Dataset, dim: str, first: tuple[str, ...]) -> pd.DataFrame:
+def _along(result: xr.Dataset, dim: str, first: str) -> pd.DataFrame:
     """All that has one value for each, these first."""
-    own = [str(name) for name in (*result.data_vars, *result.coords) if result[name].dims == (dim,)]
-    names = dict.fromkeys(name for name in (*first, *own) if name in own and name not in _NOT_SHOWN)
+    own = sorted(str(name) for name in result.variables if result[name].dims == (dim,))
+    names = dict.fromkeys(name for name in (*first.split(), *own) if name in own and name not in _NOT_SHOWN)
     table = pd.DataFrame({name: _column(result, result[name]) for name in names})
     table.attrs["units"] = {name: units for name in names if (units := result[name].attrs.get("units", "1")) != "1"}
     return table
@@ -43,7 +44,7 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
     if "position" in atlas:
         axes = enumerate(atlas["position"].variable.transpose("component", ...))
         atlas = atlas.assign({f"axis_{k + 1}": values for k, values in axes})
-    table = _along(_with_end(atlas), "subsequence", _FIRST)
+    table = _along(_with_end(atlas), "subsequence", _OF_PICKS)
     if (units := atlas["mean"].attrs["units"]) != "unknown":
         table["units"] = units
     return table.sort_values("start", kind="stable", ignore_index=True)
@@ -77,8 +78,8 @@ def to_table(result: xr.Dataset) -> pd.DataFrame:
     if result["start"].ndim != 1 or result["start"].dtype.kind != "i":
         raise InputError("This result lost its types or an axis in filtering. Choose with isel and a list or mask.")
     if "unusual" in names:
-        return _along(result.isel(frame=result["reason"].values != ""), "frame", ("frame", "reason", "finding"))
-    return _picks(result) if "shape" in names else _along(_with_end(result), "match", _FIRST)
+        return _along(result.isel(frame=result["reason"].values != ""), "frame", _OF_FRAMES)
+    return _picks(result) if "shape" in names else _along(_with_end(result), "match", _OF_PICKS)
 
 
 def _inert(cell: Any) -> Any:
