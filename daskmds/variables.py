@@ -10,7 +10,7 @@ import xarray as xr
 _OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
 family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component
 family_value discord_rank discord_distance discord_neighbor discord_neighbor_time
-window_length window_bits_saved window_rank order variant energy end units map_origin map_axis
+window_length window_bits_saved window_rank variant energy end units map_origin map_axis
 template template_value template_roughness template_weight template_cost template_fit"""
 
 

@@ -8,6 +8,7 @@ import xarray as xr
 from hard_series import hard_series, walk, with_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 
 import daskmds as dm
 from daskmds import simulate
@@ -76,12 +77,16 @@ def test_date_order_held_values_totals_and_the_last_step_carry_across_files(cli)
         xr.testing.assert_identical(dm.open_result("twice", "profile"), dm.open_result("once", "profile"))
 
 
-def test_a_mirrored_map_is_turned_back():
-    from daskmds.salient.mds import aligned
+def test_axes_that_show_too_little_are_renewed_and_turned_to_lie_as_before():
+    from daskmds.salient.mds import axes_of, steadied
 
-    atlas = dm.salient_map(simulate.fridge_year(20), "4h")
-    old = atlas["position"].values[:, ::-1] * [1, -1]
-    np.testing.assert_allclose(aligned(atlas, atlas["start"].values, old)["position"], old, atol=1e-9)
+    shapes = np.random.default_rng(0).normal(size=(60, 9)) * [9, 5, 0, *[0.01] * 6]
+    shapes[40:, 2] = 50
+    old, new = (dm.embed(xr.Dataset({"shape": (("subsequence", "lag"), rows)})) for rows in (shapes[:40], shapes))
+    mirrored = axes_of(old)._replace(directions=-axes_of(old).directions)
+    turned = steadied(new, mirrored, np.arange(60) < 40)
+    np.testing.assert_allclose(pdist(turned["position"]), pdist(new["position"]))
+    assert turned.attrs["axes_renewed"] and abs(turned["position"][:40, 0] + old["position"][:, 0]).max() < 3
 
 
 WIDE = simulate.swapped_items(96).assign(time=pd.date_range("2024-03-12", periods=864, freq="15min"))

@@ -47,6 +47,7 @@ def test_every_variable_is_described():
         dm.embed(dm.select_salient(profile, "paper")),
         dm.salient_map(simulate.fridge_year(2), discords=1),
         dm.search(simulate.fridge_year(2), [1, 2, 3, 4]),
+        dm.watch(simulate.fridge_year(2), 60),
         dm.burt_tables(table, 50),
         dm.monitor(table, 50, 2),
     ):

@@ -19,8 +19,12 @@ def jobs(tmp_path):
 
 def test_the_nightly_power_map(cli, jobs):
     (jobs / "meter").mkdir()
-    simulate.fridge_year(8).to_dataframe().to_csv(jobs / "meter/week.csv")
-    assert "families" in cli("run", jobs / "nightly-power-map.toml").stdout
+    table = simulate.fridge_year(15)[::4].to_dataframe()
+    table.loc["2025-01-15", "power"] = 0
+    table.to_csv(jobs / "meter/days.csv")
+    printed = cli("run", jobs / "nightly-power-map.toml", status=3).stdout
+    assert "families" in printed and "Unusual since 2025-01-15" in printed
+    assert pd.read_csv(jobs / "unusual.csv")["onset"].tolist() == [True]
     assert (dm.open_result(jobs / "power.zarr", "salient")["role"] == 2).sum() == 3
     assert (jobs / "power.png").exists()
 

@@ -118,7 +118,7 @@ def measure(frame: Frame, past: list[Frame], is_joined: list[bool], m: int) -> M
     by_size = np.sqrt((apart**2 - misfit**2).clip(0))
     usual = _usual_deviation(past)
     misfit /= max(frame.deviation, usual) or 1
-    quarter = max(len(blocks) // 4, 1)
+    quarter = round(len(blocks) / 4)
     levels = _quarter_means(blocks, quarter)
     lowest, highest, oddest, farthest = (_largest(each) for each in (-levels, levels, misfit, by_size))
     of_events = (_time_high(known), _height(known)) if frame.deviation > _IDLE * usual else (np.nan, np.nan)

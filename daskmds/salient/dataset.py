@@ -47,14 +47,15 @@ def _energy(series: xr.DataArray, rows: Floats, units: str) -> dict[str, xr.Vari
 
 def _shares(values: Floats, start: Starts, m: int) -> dict[str, float]:
     """How much of the series lies in picks, and how much of its readings."""
-    picked, readings = np.diff(start, append=np.inf).clip(max=m).sum(), np.count_nonzero(np.isfinite(values))
+    picked, readings = np.diff(np.sort(start), append=np.inf).clip(max=m).sum(), np.count_nonzero(np.isfinite(values))
     return {"share_picked": float(picked / len(values)), "share_explained": float(picked / max(readings, 1))}
 
 
 def assemble(series: xr.DataArray, source: Profile, picks: Picks, factor: float, patterns: Starts) -> xr.Dataset:
-    """The picks in order of time. `series` has the reader's attributes, and `patterns` all the families' numbers."""
-    order = np.argsort(picks.start, kind="stable")
-    picks, m, windows, units = picks.take(order), source.m, source.windows, series.attrs.get("units", "unknown")
+    """`series` has the reader's attributes, and `patterns` all the families' numbers."""
+    if picks.bit_cost is None:  # that curve needs the order picked
+        picks = picks.take(np.argsort(picks.start, kind="stable"))
+    m, windows, units = source.m, source.windows, series.attrs.get("units", "unknown")
     start, member = picks.start, picks.family >= 0
     place, shapes, rows = (
         np.searchsorted(patterns, picks.family),
@@ -79,7 +80,6 @@ def assemble(series: xr.DataArray, source: Profile, picks: Picks, factor: float,
     family_bits = np.bincount(place[member], picks.bits_saved[member], len(patterns)).astype(float)
     variables = {
         "start": variable(_EACH, start, "index of the first sample"),
-        "order": variable(_EACH, order, "place in the order picked"),
         "role": flags(_EACH, picks.role, "role in the description", ROLE_MEANINGS),
         "variant": variable(_EACH, picks.variant, "which of its family's shapes it was matched with"),
         "bits_saved": variable(_EACH, picks.bits_saved, "bits saved", "bit"),

@@ -25,7 +25,7 @@ _SAME = 0.05  # of a pick's deviation: by so much it and its mean may change, as
 
 
 class Ledger(NamedTuple):
-    picks: pa.Table  # in the order picked
+    picks: pa.Table
     stretches: list[list[int]]  # the first and last labels of the runs of readings that the map has seen
     last: int  # label of the series
     next_family: int
@@ -69,10 +69,10 @@ def _comparison(result: xr.Dataset) -> list[object]:
 
 def _entries(atlas: xr.Dataset, stretches: list[list[int]] | None) -> tuple[pa.Table, Facts]:
     """Without `stretches`, the map has seen all up to its end."""
-    attrs, picks = atlas.attrs, atlas.sortby("order") if "order" in atlas else atlas
-    columns = {name: picks[name].values for name in ("role", "family", "bits_saved", "mean", "deviation")}
-    columns["label"] = picks["time"].values.view(np.int64)
-    columns["variant"] = picks["variant"].values if "variant" in picks else 0 * columns["family"]
+    attrs = atlas.attrs
+    columns = {name: atlas[name].values for name in ("role", "family", "bits_saved", "mean", "deviation")}
+    columns["label"] = atlas["time"].values.view(np.int64)
+    columns["variant"] = atlas["variant"].values if "variant" in atlas else 0 * columns["family"]
     last = pd.Timestamp(attrs["last_time"]).value if "step" in attrs else attrs["samples"] - 1
     return pa.table(columns), {
         "name": attrs["fingerprint"],

@@ -112,11 +112,10 @@ def _projected(series: xr.DataArray, atlas: xr.Dataset) -> xr.Dataset:
 
 
 def _matched(source: Profile, templates: Templates) -> Picks:
-    """The best first."""
     shapes = [(family, variant) for family, own in templates.items() for variant in range(len(own))]
     shares, (families, variants) = NO_SHARES, np.array(shapes, np.int64).reshape(-1, 2).T
     if shapes and (source.windows.status == OK).any():
         search = Search(source)
         shares = search.assign([search.model(k, NO_SHARES.starts, templates[k][variant]) for k, variant in shapes])
-    starts, labels, gains = shares.take(np.argsort(-shares.gains, kind="stable"))
+    starts, labels, gains = shares
     return Picks(starts, np.full(len(starts), COMPRESSIBLE), families[labels], variants[labels], gains)

@@ -52,7 +52,7 @@ def select_salient(
     Returns
     -------
     xarray.Dataset
-        The picks along ``subsequence`` in order of time, and their families along ``pattern``. Empty if nothing recurs.
+        The picks along ``subsequence``, and their families along ``pattern``. Empty if nothing recurs.
 
     Examples
     --------
@@ -134,10 +134,13 @@ def _with_discords(picks: Picks, starts: Starts) -> Picks:
 
 
 def _of_discords(salient: xr.Dataset, discords: Discords, profile: xr.Dataset) -> dict[str, xr.Variable]:
+    at = np.flatnonzero(salient["role"] == DISCORD)
+    at = at[np.argsort(salient["start"].values[at])][np.argsort(np.argsort(discords.start))]
+
     def padded(values: Any, fill: Any, *about: str) -> xr.Variable:
-        before = salient.sizes["subsequence"] - len(values)
-        in_order_picked = np.pad(values, (before, 0), constant_values=fill)
-        return variable("subsequence", in_order_picked[salient["order"].values], *about)
+        column = np.full(salient.sizes["subsequence"], fill, values.dtype)
+        column[at] = values
+        return variable("subsequence", column, *about)
 
     times = profile[profile["value"].dims[0]].values[discords.neighbor]
     return {

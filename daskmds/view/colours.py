@@ -74,7 +74,7 @@ def colourings(atlas: xr.Dataset) -> dict[str, Colouring]:
         found["hour"] = Colouring("hour of the day", (when.hour + when.minute / 60).values, scale="twilight_shifted")
         found["weekday"] = _named("weekday", when.day_of_week.values, _WEEKDAYS)
     for name, array in (*atlas.coords.items(), *atlas.data_vars.items()):
-        if array.dims == ("subsequence",) and name not in (*found, "start", "order", "variant"):
+        if array.dims == ("subsequence",) and name not in (*found, "start", "variant"):
             values = meanings(array) if "flag_meanings" in array.attrs else array.values
             found[str(name)] = _by_value(titled(array.attrs.get("long_name", name), array.attrs.get("units")), values)
     return found

@@ -14,7 +14,7 @@ from daskmds.view import captions
 
 _OF_PICKS = "start time end family role bits_saved family_distance mean deviation energy"
 _OF_FRAMES = "frame reason finding onset score time neighbor_time"
-_NOT_SHOWN = "order", "variant", "subsequence", "match"
+_NOT_SHOWN = "variant", "subsequence", "match"
 
 
 def _column(result: xr.Dataset, array: xr.DataArray) -> Any:
@@ -46,7 +46,7 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
         atlas = atlas.assign({f"axis_{k + 1}": values for k, values in axes})
     table = _along(_with_end(atlas), "subsequence", _OF_PICKS)
     if (units := atlas["mean"].attrs["units"]) != "unknown":
-        table["units"] = units
+        table.insert(table.columns.get_loc("deviation") + 1, "units", units)
     return table.sort_values("start", kind="stable", ignore_index=True)
 
 
