@@ -39,6 +39,7 @@ MEASURES = (
 _KINDS = np.array([measure.kind for measure in MEASURES])
 _FOLLOWS_USE = np.array([measure.follows_use for measure in MEASURES])
 IS_ONE_SIDED = np.isin(_KINDS, ["misfit", "distance", "height"])  # a run shorter than a block only seems low
+_IS_OF_ALL = np.isin(range(len(MEASURES)), [4, 6])  # of all the frame's values together
 LOCAL = 1, 5, 7, 8  # the measures that are of one place in the frame
 
 
@@ -54,11 +55,13 @@ def _usual_deviation(past: list[Frame]) -> float:
     return float(np.sqrt(np.mean([frame.deviation**2 for frame in past])))
 
 
-def floors(past: list[Frame], usual: Floats) -> Floats:
+def floors(frame: Frame, past: list[Frame], usual: Floats) -> Floats:
     """By measure, the least change from its usual value that counts."""
-    deviation, deviations = _usual_deviation(past), sorted(frame.deviation for frame in past)
+    deviation, deviations = _usual_deviation(past), sorted(own.deviation for own in past)
     use = deviations[-1 - len(past) // 10] - deviations[len(past) // 10]
-    least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use)
+    # Hours that a frame lacks or gains, by a gap or by summer time, may be its highest or its lowest.
+    lacking = abs(frame.samples / sorted(own.samples for own in past)[len(past) // 2] - 1)
+    least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use) + _IS_OF_ALL * 3 * lacking * deviation
     is_height, is_time = _KINDS == "height", _KINDS == "time"
     least[_KINDS == "misfit"] /= deviation or 1
     least[is_height] = np.maximum(least[is_height], _LEAST_RATIO * usual[is_height])

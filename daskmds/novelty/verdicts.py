@@ -46,12 +46,14 @@ class Verdict(NamedTuple):
     is_onset: bool
 
 
-def _band(rows: list[Floats], frames: list[Frame]) -> Band:
+def _band(frame: Frame, rows: list[Floats], frames: list[Frame]) -> Band:
     ordered = np.sort(rows, axis=0)
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)
     ranks = np.round(np.outer([0, 0.1, 0.5, 0.9, 1], (counts - 1).clip(0))).astype(int)
     low, tenth, usual, ninth, high = np.where(counts < _LEAST_VALUES, np.nan, np.take_along_axis(ordered, ranks, 0))
-    return Band(low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), floors(frames, usual))
+    return Band(
+        low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), floors(frame, frames, usual)
+    )
 
 
 def verdicts(
@@ -63,8 +65,8 @@ def verdicts(
     young: list[int] | None = []  # the frames of a new normal, while they are too few to be the reference
     off = np.zeros(len(IS_ONE_SIDED))
 
-    def band(known: dict[int, Floats]) -> Band:
-        return _band(list(known.values()), [frames[k] for k in known])
+    def band(number: int, known: dict[int, Floats]) -> Band:
+        return _band(frames[number], list(known.values()), [frames[k] for k in known])
 
     for number in frames:
         if young is not None and len(young) >= reference:
@@ -74,12 +76,14 @@ def verdicts(
             young.append(number)
             yield number, None
             continue
-        measured, usual = measure(number, list(past)), band(past)
+        measured, usual = measure(number, list(past)), band(number, past)
         scores = usual.scores(measured.values)
         # What was off stays so until it is well inside its limit, or a fault near that would come and go.
         lasts = off * usual.scores(measured.values, leeway=0.5) > 1
         off = np.where((abs(scores) > 1) | lasts, np.sign(scores), 0)
-        is_onset = off.any() and (not episode or (abs(band(past | episode).scores(measured.values)) > _WORSE).any())
+        is_onset = off.any() and (
+            not episode or (abs(band(number, past | episode).scores(measured.values)) > _WORSE).any()
+        )
         yield number, Verdict(list(past), measured, usual, scores, off, bool(is_onset))
         episode = {} if is_onset or not off.any() else episode
         if off.any():
