@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from daskmds.errors import InputError
+
 _OURS = """time sample value distance neighbor status start family role bits_saved shape mean deviation family_distance
 family_shape family_size family_bits_saved bit_cost position variance_share subsequence lag pattern component
 family_value discord_rank discord_distance discord_neighbor discord_neighbor_time
 window_length window_bits_saved window_rank variant energy end units map_origin map_axis
 template template_value template_roughness template_weight template_cost template_fit"""
+_WHOLE = "role", "status", "start", "pattern", "component", "lag"
 
 
 def dataset(result: Any) -> Any:
@@ -21,7 +24,15 @@ def dataset(result: Any) -> Any:
 
 def by_time(result: xr.Dataset) -> xr.Dataset:
     """Let `sel` choose picks by their time. Zarr keeps no index but a dimension's."""
-    return result.set_xindex("time") if "time" in result.coords and "time" not in result.xindexes else result
+    if "role" not in result or "time" in result.xindexes:
+        return result
+    return result.set_coords(["time", "family"]).set_xindex("time")
+
+
+def refuse_cut(result: xr.Dataset) -> None:
+    """Of a result that users have filtered."""
+    if any(result[name].dtype.kind != "i" or result[name].ndim < 1 for name in _WHOLE if name in result.variables):
+        raise InputError("This result lost its types or an axis in filtering. Choose with isel and a list or mask.")
 
 
 def variable_name(column: str) -> str:

@@ -56,7 +56,8 @@ def test_families_last_and_a_new_kind_gets_a_new_number(normalize, tmp_path):
 
 def test_few_picks_of_a_real_house_give_way(shared, tmp_path):
     power = dm.read_series(shared / "data/power/refit_house2/REFIT_House2_2014-06.csv.gz", "Aggregate").values
-    maps = [picks(dm.salient_map(power[: days * DAY], 60, tmp_path)) for days in range(7, 13)]
+    maps = [dm.salient_map(power[: days * DAY], 60, tmp_path, discords=3) for days in range(7, 13)]
+    maps = [{pick for pick in picks(atlas) if pick[1] >= 0} for atlas in maps]
     for before, after in pairwise(maps):
         assert len(before & after) >= 0.96 * len(before) > 50
 
@@ -71,6 +72,13 @@ def test_the_summary_names_a_new_family_and_afresh_starts_anew(cli):
     assert json.loads(cli("map", *words, "--json").stdout)["new_families"] == [2]
     assert "New family" not in cli("map", *words, "--afresh").stdout
     xr.testing.assert_equal(dm.open_result("s", "salient"), dm.salient_map(dm.read_series("?.csv"), M))
+
+
+def test_revised_readings_may_found_a_family(tmp_path):
+    series = house(5)[0]
+    dm.salient_map(series, M, tmp_path)
+    series.iloc[DAY : 3 * DAY] = house(5, 0)[0].iloc[DAY : 3 * DAY]
+    assert dm.salient_map(series, M, tmp_path, revise=True)["family_size"].sel(pattern=2) == 8
 
 
 def test_numbers_outlast_forgetting_and_are_never_used_again(cli):

@@ -47,7 +47,11 @@ def test_format_1_opens(store):
 
 def test_format_1_grows(store):
     series, records = (pd.concat(both) for both in zip(inputs(0), inputs(1), strict=True))
-    dm.salient_map(inputs(1)[0], 32, store)
+    before = dm.open_result(store, "salient")
+    placed = dm.project(series, before).sel(time=before["time"].values)
+    np.testing.assert_allclose(placed["position"], before["position"], atol=1e-9)
+    after = dm.salient_map(inputs(1)[0], 32, store).sel(time=before["time"].values)
+    np.testing.assert_array_equal(after["family"], before["family"])
     assert_exact(dm.open_result(store, "profile"), series.values, 32)
     grown = dm.monitor(inputs(1)[1], "1D", 2, store=store)
     np.testing.assert_allclose(grown["position"], dm.monitor(records, "1D", 2)["position"], atol=1e-9)

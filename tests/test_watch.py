@@ -72,6 +72,23 @@ def test_the_most_unusual_window_is_where_the_fault_is_and_its_neighbour_the_nea
     assert last["neighbor"] == cdist(windows[[int(last["start"])]], windows[: 15 * DAY - 59]).argmin()
 
 
+@pytest.mark.parametrize("fault", ["no_power", "more_power", "silent"])
+def test_a_long_fault_ends_although_the_season_has_moved_on(fault):
+    power = fridge(125, **{fault: range(60, 90)})[40 * DAY :]
+    power[80 * DAY : 82 * DAY] = 0
+    result = dm.watch(power, "6h")
+    assert days_of(result["unusual"]) == [*range(20, 50)] * (fault != "silent") + [80, 81]
+    assert days_of(result["onset"]) == [20] * (fault != "silent") + [80]
+
+
+def test_an_acceptance_does_not_hold_for_other_readings(cli):
+    dm.watch(fridge(9, more_power=[8]), "4h", reference=7, store="s")
+    cli("accept", "s")
+    result = dm.watch(fridge(10, no_power=[8, 9]), "4h", reference=7, store="s", revise=True)
+    assert days_of(result["unusual"] & ~result["accepted"]) == [8, 9]
+    assert "Unusual since 2025-01-10" in dm.explore(result.isel(frame=[9])).html
+
+
 def test_a_second_fault_during_the_first_has_its_own_onset():
     assert days_of(dm.watch(fridge(21, more_power=range(15, 18), no_power=range(18, 21)), "4h")["onset"]) == [15, 18]
 
@@ -154,9 +171,9 @@ def test_a_silent_logger_is_reported(cli, nights, monkeypatch):
     cli(*WORDS)
     assert "no new readings" in cli(*WORDS).stdout
     assert "logger is silent" in cli(*WORDS, "--max-silence", "1ms", status=4).stdout
-    tomorrow = time.time() + 86_000
+    tomorrow = time.time() + 23 * 3600
     with monkeypatch.context() as patch:
-        patch.setattr("daskmds.cli.watching.time", type("Clock", (), {"time": lambda: tomorrow}))
+        patch.setattr("daskmds.cli.holding.time", type("Clock", (), {"time": lambda: tomorrow}))
         cli(*WORDS, status=4)
     put(power, [10])
     assert "2025-01-10: the logger was silent" in cli(*WORDS, status=4).stdout

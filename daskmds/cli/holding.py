@@ -1,5 +1,6 @@
 """The stores that a job holds until it has ended, since only then do its alarms count as delivered."""
 
+import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 class Job(ExitStack):
     def __init__(self) -> None:
         super().__init__()
+        self.began = time.time()
         self._writers: dict[str | None, Writer | None] = {}
 
     def writer(self, store: str | None) -> "Writer | None":

@@ -130,10 +130,12 @@ def watch(
 
     flags, writer = {name: given.pop(name, False) for name in _FLAGS}, job.writer(store)
     reading, rest = _split(dm.read_series, given)
+    if max_silence and not store:
+        raise InputError("max_silence is the time between runs, so it needs a store.")
     limit = max_silence and durations.nanoseconds("max_silence", max_silence)
     series = from_files(writer, _files(input, store), checked(reading), **flags)[0]
     result = dm.watch(series, store=writer, revise=flags["revise"], **rest)
-    silent = watching.silence(writer, result, limit or None) if writer else 0
+    silent = watching.silence(writer, result, limit or None, job.began) if writer else 0
     found = watching.of_watch(result, news(writer, "watch", result), silent, fail_on_change)
     return summaries.with_input(series.history, found)
 

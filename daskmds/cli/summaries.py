@@ -121,7 +121,7 @@ def of_profile(profile: xr.Dataset) -> Summary:
 def of_map(atlas: xr.Dataset) -> Summary:
     columns = {"family": atlas["pattern"].values.tolist(), "size": atlas["family_size"].values.tolist()}
     columns["bits_saved"] = [round(bits) for bits in atlas["family_bits_saved"].values.tolist()]
-    facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": _rows(columns)}
+    facts = {**atlas.attrs, "picks": atlas.sizes["subsequence"], "families": as_rows(columns)}
     facts["new_families"] = captions.new_families(atlas)
     lines = [*_reading(atlas, atlas.attrs["samples"]), *captions.chosen(atlas), captions.picked(atlas)]
     lines += captions.grown(atlas)
@@ -135,7 +135,7 @@ def of_map(atlas: xr.Dataset) -> Summary:
             "time": local_moments(atlas, discords["time"]),
             "neighbor_time": local_moments(atlas, discords["discord_neighbor_time"]),
         }
-        facts["unusual"] = _rows(columns)
+        facts["unusual"] = as_rows(columns)
         lines += [
             f"Discord {row['rank']}: {row['time']}, {amount(row['distance'], atlas['mean'].units)} from its "
             f"nearest match at {row['neighbor_time']}."
@@ -144,7 +144,7 @@ def of_map(atlas: xr.Dataset) -> Summary:
     return Summary(lines, facts)
 
 
-def _rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+def as_rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -159,7 +159,7 @@ def local_moments(result: xr.Dataset, times: xr.DataArray) -> list[str]:
 
 def of_search(found: xr.Dataset) -> Summary:
     columns = {name: found[name].values.tolist() for name in ("start", "distance")}
-    matches = _rows(columns | {"time": local_moments(found, found["time"])})
+    matches = as_rows(columns | {"time": local_moments(found, found["time"])})
     lines = [*of_reading(found.attrs, found.attrs["samples"]), f"The nearest windows of {captions.window(found)}:"]
     lines += [f"  {row['time']}: distance {amount(row['distance'], found['distance'].units)}" for row in matches]
     return Summary(lines, {**found.attrs, "matches": matches})

@@ -1,13 +1,12 @@
 """What `daskmds watch` and `daskmds accept` report."""
 
-import time
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from daskmds import durations
-from daskmds.cli.summaries import Summary, alarm_status, local_moments, of_reading
+from daskmds.cli.summaries import Summary, alarm_status, as_rows, local_moments, of_reading
 from daskmds.errors import counted
 from daskmds.novelty.acceptance import open_episode
 from daskmds.store.alarms import News
@@ -16,13 +15,13 @@ from daskmds.variables import meanings
 from daskmds.view import captions
 
 _HEARD = "history/heard.json"
-_EARLY = 0.02  # of a frame: a job that runs once a frame may start so much early
+_EARLY = 0.1  # of a frame: a job that runs once a frame may start so much early, as when summer time begins
 _MOST_LINES = 20
 
 
-def silence(writer: Writer, result: xr.Dataset, most: int | None) -> float:
+def silence(writer: Writer, result: xr.Dataset, most: int | None, now: float) -> float:
     """The seconds since a run last brought a new reading, if that is too long; else 0. `most` is in nanoseconds."""
-    frame, now, readings = result.attrs["frame"], time.time(), result["samples"].values
+    frame, readings = result.attrs["frame"], result["samples"].values
     usual = (1 - _EARLY) * durations.nanoseconds("frame", frame) if isinstance(frame, str) else np.inf
     limit = (most or usual) / 1e9
     last = np.flatnonzero(readings)[-1]
@@ -39,7 +38,7 @@ def _frames(result: xr.Dataset, is_new: Any) -> list[dict[str, Any]]:
     columns |= {"new": is_new.tolist()} | {name: result[name].values.tolist() for name in names}
     columns["score"] = [None if np.isnan(score) else score for score in columns["score"]]
     columns |= {name: local_moments(result, result[name]) for name in ("time", "neighbor_time")}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return as_rows(columns)
 
 
 def _line(frame: dict[str, Any]) -> str:

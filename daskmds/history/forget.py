@@ -9,6 +9,12 @@ from daskmds.read.zones import instant
 from daskmds.store.results import attributes, withdraw
 from daskmds.store.writer import Writer
 
+# What maps and watches go on from. It must not carry over to another series.
+_OF_ANALYSES = [f"history/{name}.json" for name in ("accepted", "watched", "heard")]
+_OF_ANALYSES += [
+    key % method for key in ("history/%s.parquet", "work/%s-before.parquet") for method in ("families", "paper")
+]
+
 
 def _named(histories: list[History], name: str) -> str:
     """A file by its whole name, or by an end of it that no other has."""
@@ -72,3 +78,6 @@ def commit(histories: list[History], writer: Writer) -> None:
         history.commit(writer)
         for key in writer.keys("work/discords") if history.revised else ():  # no later run need replace it
             writer.delete(key)
+        if history.kind == "series" and history.revised and not history.manifest.held():
+            for key in {*writer.keys("history"), *writer.keys("work")}.intersection(_OF_ANALYSES):
+                writer.delete(key)

@@ -1,9 +1,12 @@
 """`daskmds accept`: the frames after which the open episode is the new normal."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError
+from daskmds.novelty.frames import Cut
 from daskmds.store.alarms import TESTED
 from daskmds.store.objects import Objects
 from daskmds.store.parquet import sealed, unsealed
@@ -12,10 +15,11 @@ from daskmds.store.writer import Writer
 from daskmds.variables import variable
 
 _KEY = "history/accepted.json"
+_SAME = 0.1  # of a frame's deviation: late rows or another step may change it and the mean so much
 
 
-def marks(store: Objects | None) -> list[int]:
-    """For each acceptance, a time or sample in the last frame that had been judged."""
+def _marks(store: Objects | None) -> list[list[Any]]:
+    """For each acceptance, the label, mean and deviation of the last frame that had been judged."""
     if not store or (data := store.get(_KEY)) is None:
         return []
     if (facts := unsealed(data)) is None:
@@ -23,12 +27,23 @@ def marks(store: Objects | None) -> list[int]:
     return list(facts["marks"])
 
 
+def accepted_frames(store: Objects | None, cut: Cut, factor: float) -> set[int]:
+    """A mark does not hold for other readings that have taken its frame's place."""
+    labels, found = cut.axis.values.view(np.int64), set[int]()
+    for label, mean, deviation in _marks(store):
+        for k in np.flatnonzero(labels == label).tolist():
+            now = np.array([cut.frames[k].mean, cut.frames[k].deviation]) / factor
+            if np.allclose(now, [mean, deviation], atol=_SAME * deviation):
+                found.add(k)
+    return found
+
+
 def episode_up_to(result: xr.Dataset, last: int) -> np.ndarray:
     """The frames of the episode that is open at this one, if any is."""
-    if not result["unusual"].values[last]:
-        return np.empty(0, np.int64)
-    first = np.flatnonzero(result["onset"].values[: last + 1])[-1]
-    return first + np.flatnonzero(result["unusual"].values[first : last + 1])
+    unusual, is_tested = result["unusual"].values[: last + 1], result["status"].values[: last + 1] == TESTED
+    # A slice of a result may lack the onset.
+    first = np.flatnonzero(result["onset"].values[: last + 1] | (is_tested & ~unusual)).max(initial=0)
+    return first + np.flatnonzero(unusual[first:])
 
 
 def with_accepted(result: xr.Dataset, lasts: set[int]) -> xr.Dataset:
@@ -48,7 +63,8 @@ def accept(writer: Writer) -> xr.Dataset:
     """Return the frames that it made normal."""
     result = load(writer, "watch")
     if len(episode := open_episode(result)):
-        mark = int(result["time"].values[episode[-1]].astype(np.int64))
-        writer.put(_KEY, sealed({"marks": sorted({*marks(writer), mark})}))
+        last = result.isel(frame=episode[-1])
+        mark = [int(last["frame"].values.astype(np.int64)), last["mean"].item(), last["deviation"].item()]
+        writer.put(_KEY, sealed({"marks": [*_marks(writer), mark]}))
         publish(writer, "watch", with_accepted(result, {episode[-1]}).assign_attrs(fingerprint=""))
     return result.isel(frame=episode)

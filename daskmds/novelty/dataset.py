@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from daskmds import durations
-from daskmds.novelty.frames import Cut
+from daskmds.novelty.frames import SILENT, Cut
 from daskmds.novelty.measures import ASPECTS, LOCAL, MEASURES
 from daskmds.novelty.verdicts import Verdict
 from daskmds.read.grid import step_of
@@ -14,7 +14,6 @@ from daskmds.store.alarms import REFERENCE, STATUS_MEANINGS, STILL_FILLING, TEST
 from daskmds.variables import amount, flags, variable
 
 _ASPECT_OF = np.array([measure.aspect for measure in MEASURES])
-_SILENT = "silent"
 
 
 def _worst_first(verdict: Verdict) -> list[int]:
@@ -61,7 +60,7 @@ def assemble(series: xr.DataArray, cut: Cut, judged: dict[int, Verdict | None], 
             finding[k] = _finding(verdict, series, cut.block, factor)
     status[-1] = STILL_FILLING if cut.is_filling else status[-1]
     for k in (np.flatnonzero(status[1:] == TOO_LITTLE_DATA) + 1).tolist():  # the first may begin before the logger
-        reason[k], finding[k] = _SILENT, f"{cut.frames[k].missing:.0%} of its time has no readings"
+        reason[k], finding[k] = SILENT, f"{cut.frames[k].missing:.0%} of its time has no readings"
     labels = series[series.dims[0]].values
     times = np.where(places < 0, np.datetime64("NaT", "ns") if labels.dtype.kind == "M" else -1, labels[places])
 

@@ -12,6 +12,7 @@ from daskmds.profile.windows import Floats
 from daskmds.read.grid import step_of
 from daskmds.stream.frames import MOST_FRAMES, Framing
 
+SILENT = "silent"  # the reason of a frame that is not covered
 _MOST_BLOCKS = 64  # of a window
 _BRIDGED = 16  # gaps up to one part in so many of a window are interpolated
 _LEAST_COVERAGE = 2 / 3

@@ -39,6 +39,7 @@ MEASURES = (
 _KINDS = np.array([measure.kind for measure in MEASURES])
 _FOLLOWS_USE = np.array([measure.follows_use for measure in MEASURES])
 IS_ONE_SIDED = np.isin(_KINDS, ["misfit", "distance", "height"])  # a run shorter than a block only seems low
+IS_OF_WINDOWS = np.isin(_KINDS, ["misfit", "distance"])
 _IS_OF_ALL = np.isin(range(len(MEASURES)), [4, 6])  # of all the frame's values together
 LOCAL = 1, 5, 7, 8  # the measures that are of one place in the frame
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from daskmds.durations import Length
@@ -20,7 +19,7 @@ from daskmds.progress import progress_bar
 from daskmds.store import alarms
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
-from daskmds.store.results import current, fingerprint, publish
+from daskmds.store.results import keep
 from daskmds.store.writer import Writer, writing
 
 
@@ -78,15 +77,12 @@ def watch(
         if not revise and manifest.watching.get("step") == step:  # on another step, a duration is another count
             refuse_changed(manifest.watching, options, "a watch")
         manifest.watching = options | {"step": step}
-        accepted = _frames_of(acceptance.marks(writer), array, frames)
+        accepted = acceptance.accepted_frames(writer, frames, factor)
         given.history.commit(writer)
         judged = _judged(frames, reference, accepted, writer, progress)
         result = acceptance.with_accepted(assemble(array, frames, judged, factor), accepted).assign_attrs(options)
         if writer:
-            name = fingerprint([own.digest.hex() for own in frames.frames], sorted(accepted), result.attrs)
-            result.attrs["fingerprint"] = name
-            if current(writer, "watch", name) is None:
-                publish(writer, "watch", result)
+            keep(writer, "watch", result)
             delivered = result.copy(deep=True)
             writer.on_success.append(lambda: alarms.deliver(writer, "watch", delivered))
         return result
@@ -96,12 +92,6 @@ def _window(window: Length | None, series: Series) -> int:
     manifest, step = series.history.manifest, series.array.attrs.get("step")
     stored = (own["window"] for own in (manifest.watching, manifest.settings) if own and own.get("step", step) == step)
     return window_in(next(stored, None) if window is None else window, series.array)
-
-
-def _frames_of(marks: list[int], series: xr.DataArray, frames: Cut) -> set[int]:
-    labels = series[series.dims[0]].values.view(np.int64)
-    samples = np.searchsorted(labels, [mark for mark in marks if labels[0] <= mark <= labels[-1]])
-    return set((np.searchsorted([frame.first for frame in frames.frames], samples, "right") - 1).tolist())
 
 
 def _judged(

@@ -99,14 +99,14 @@ def _without_pattern(
 
 
 def _stored(writer: Writer, name: str, profile: xr.Dataset, mapped: Mapper, afresh: bool, method: str) -> xr.Dataset:
-    atlas = None if afresh else current(writer, "salient", name)
-    if atlas is None:
-        earlier = None if afresh else ledger.read(writer, method, name, profile)
-        announce(writer, "salient")
-        atlas = mapped(profile, earlier)
-        atlas = atlas.assign_attrs(fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"])
-        if earlier and atlas.attrs.get("picks_kept", True):
-            atlas = steadied(atlas, earlier.axes, atlas["time"].values.view(np.int64) <= earlier.last)
-        publish(writer, "salient", atlas)
-    ledger.write(writer, atlas, profile)
+    if not afresh and (atlas := current(writer, "salient", name)) is not None:
+        ledger.write(writer, atlas, profile)  # in case it was lost
+        return atlas
+    earlier = None if afresh else ledger.read(writer, method, name, profile)
+    announce(writer, "salient")
+    atlas = mapped(profile, earlier).assign_attrs(fingerprint=name, profile_fingerprint=profile.attrs["fingerprint"])
+    if earlier and atlas.attrs.get("picks_kept", True):
+        atlas = steadied(atlas, earlier.axes, atlas["time"].values.view(np.int64) <= earlier.last)
+    ledger.write(writer, atlas, profile)  # first, so that no number is shown that it does not keep
+    publish(writer, "salient", atlas)
     return atlas

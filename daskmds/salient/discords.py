@@ -38,8 +38,11 @@ def _with_sizes(profile: xr.Dataset, writer: Writer | None) -> tuple[Floats, Sta
     return nearest(job)
 
 
-def find_discords(profile: xr.Dataset, wanted: int, writer: Writer | None) -> Discords:
-    """The windows farthest from their neighbours, none overlapping another. One with an exact repeat is none."""
+def find_discords(profile: xr.Dataset, wanted: int, writer: Writer | None, members: Starts) -> Discords:
+    """The windows farthest from their neighbours, none overlapping another. One with an exact repeat is none.
+
+    Nor is one that overlaps by half any of the `members` that an earlier map has.
+    """
     if not wanted:
         return Discords(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
     m, (distance, neighbor) = profile.attrs["window"], _with_sizes(profile, writer)
@@ -47,6 +50,8 @@ def find_discords(profile: xr.Dataset, wanted: int, writer: Writer | None) -> Di
     if profile.attrs.get("past_only"):  # at first everything is new
         matched = np.flatnonzero(neighbor >= 0)
         left[matched[: len(matched) // _WARM_UP]] = 0
+    for start in members.tolist():
+        left[max(0, start - m // 2) : start + m // 2 + 1] = 0
     while len(starts) < wanted and left[start := int(left.argmax())] > 0:
         starts.append(start)
         left[max(0, start - m + 1) : start + m] = 0

@@ -3,8 +3,9 @@
 The map itself will not do: it is withdrawn while its successor is written, and by `forget`.
 """
 
+import zlib
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,20 +14,20 @@ import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.profile.rules import normalization_of
-from daskmds.profile.windows import MISSING, OK, Mask
+from daskmds.profile.windows import OK, Floats, Mask
 from daskmds.salient.mds import Axes, axes_of
-from daskmds.salient.overlaps import near
-from daskmds.salient.picks import DISCORD, Picks, Profile
+from daskmds.salient.picks import Picks, Profile
 from daskmds.store.parquet import Facts, cache_key, decode, encode
 from daskmds.store.results import load
 from daskmds.store.writer import Writer
 
+_MOST_STRETCHES = 2000
 _SAME = 0.05  # of a pick's deviation: by so much it and its mean may change, as when its last step was still filling
 
 
 class Ledger(NamedTuple):
     picks: pa.Table
-    stretches: list[list[int]]  # the first and last labels of the runs of readings that the map has seen
+    stretches: list[list[Any]]  # of the series that the map has seen: the first label, the samples and any checksum
     last: int  # label of the series
     next_family: int
     axes: Axes
@@ -36,25 +37,28 @@ class Ledger(NamedTuple):
         return int(self.picks.num_rows)
 
     def standing(self, series: xr.DataArray, source: Profile, factor: float) -> Picks:
-        """Its picks whose windows the series still holds, as they were, and that this run's discords allow."""
+        """Its picks whose windows the series still holds, as they were."""
         columns = {name: self.picks[name].to_numpy() for name in self.picks.column_names}
         labels, windows = _labels(series), source.windows
         start = np.searchsorted(labels, columns["label"]).clip(max=len(windows.norm) - 1)
         now = windows.samples[start] + windows.mean_offset[start], windows.norm[start] / np.sqrt(source.m)
         change = np.abs(np.divide(now, factor) - [columns["mean"], columns["deviation"]]).max(0)
-        is_same = (labels[start] == columns["label"]) & (windows.status[start] != MISSING)
-        is_member = (windows.status[start] == OK) & (change <= _SAME * columns["deviation"])
-        is_member &= ~near(start, source.discords, source.m // 2 + 1)
-        stands = is_same & np.where(columns["role"] == DISCORD, np.isin(start, source.discords), is_member)
+        stands = (labels[start] == columns["label"]) & (windows.status[start] == OK)
+        stands &= change <= _SAME * columns["deviation"]
         return Picks(start, *(columns[name] for name in ("role", "family", "variant", "bits_saved"))).take(stands)
 
     def is_new(self, series: xr.DataArray, m: int) -> Mask:
-        """Which windows hold a sample that the map has not seen."""
-        labels = _labels(series)
-        is_new = np.ones(len(labels) - m + 1, bool)
-        for first, stop in labels.searchsorted(np.array(self.stretches, np.int64).reshape(-1, 2) + np.array([0, 1])):
-            is_new[first : max(stop - m + 1, 0)] = False
-        return is_new
+        """Which windows hold a sample that the map has not seen as it now is."""
+        labels, values, is_unseen = _labels(series), series.values, np.ones(series.size, bool)
+        for label, count, checksum in self.stretches:
+            own = slice(first := labels.searchsorted(label), first + count)
+            is_unseen[own] &= checksum not in (None, _checksum(values[own]))
+        unseen = np.append(0, np.cumsum(is_unseen))
+        return unseen[m:] > unseen[:-m]
+
+
+def _checksum(values: Floats) -> int:
+    return zlib.crc32(np.nan_to_num(values, nan=np.inf).data)  # NaN has many spellings
 
 
 def _labels(series: xr.DataArray) -> np.ndarray:
@@ -67,9 +71,9 @@ def _comparison(result: xr.Dataset) -> list[object]:
     return [int(attrs["window"]), attrs.get("step"), normalization_of(result), float(attrs["noise_floor"])]
 
 
-def _entries(atlas: xr.Dataset, stretches: list[list[int]] | None) -> tuple[pa.Table, Facts]:
-    """Without `stretches`, the map has seen all up to its end."""
-    attrs = atlas.attrs
+def _entries(atlas: xr.Dataset, stretches: list[list[Any]]) -> tuple[pa.Table, Facts]:
+    attrs, atlas_axes = atlas.attrs, axes_of(atlas)
+    atlas = atlas.isel(subsequence=atlas["family"].values >= 0)
     columns = {name: atlas[name].values for name in ("role", "family", "bits_saved", "mean", "deviation")}
     columns["label"] = atlas["time"].values.view(np.int64)
     columns["variant"] = atlas["variant"].values if "variant" in atlas else 0 * columns["family"]
@@ -79,10 +83,10 @@ def _entries(atlas: xr.Dataset, stretches: list[list[int]] | None) -> tuple[pa.T
         "of": _comparison(atlas),
         "is_first": "picks_earlier" not in attrs,
         "is_approximate": bool(attrs["approximate"]),
-        "stretches": [[np.iinfo(np.int64).min, last]] if stretches is None else stretches,
+        "stretches": stretches,
         "last": last,
         "next_family": max(attrs.get("first_new_family", 0), int(columns["family"].max(initial=-1)) + 1),
-        "axes": [own.tolist() for own in axes_of(atlas)],
+        "axes": [own.tolist() for own in atlas_axes],
     }
 
 
@@ -98,7 +102,7 @@ def _last(writer: Writer, method: str) -> tuple[pa.Table, Facts] | None:
     with suppress(InputError):  # a store of format 1 has only the map
         atlas = load(writer, "salient")
         if atlas.attrs["method"] == method and "profile_fingerprint" in atlas.attrs:
-            return _entries(atlas, None)
+            return _entries(atlas, [[np.iinfo(np.int64).min, atlas.attrs["samples"], None]])
     if data is not None:
         raise InputError(
             f"{key} of {writer.name}, which keeps the map's families, is damaged. Restore it from a copy, "
@@ -122,9 +126,11 @@ def read(writer: Writer, method: str, name: str, profile: xr.Dataset) -> Ledger 
 
 
 def write(writer: Writer, atlas: xr.Dataset, profile: xr.Dataset) -> None:
-    ends = np.flatnonzero(np.diff(np.isfinite(profile["value"].values), prepend=False, append=False))
-    runs = ends.reshape(-1, 2)[ends[1::2] - ends[::2] >= atlas.attrs["window"]]
-    data = encode(*_entries(atlas, _labels(profile["value"])[runs - np.array([0, 1])].tolist()))
+    labels, values = _labels(profile["value"]), profile["value"].values
+    length = max(atlas.attrs["window"], len(values) // _MOST_STRETCHES)
+    stretches = [values[first : first + length] for first in range(0, len(values), length)]
+    seen = [[int(label), len(own), _checksum(own)] for label, own in zip(labels[::length], stretches, strict=True)]
+    data = encode(*_entries(atlas, seen))
     key, key_before = _keys(atlas.attrs["method"])
     if (before := writer.get(key)) != data:
         if before and (entries := decode(before)) and entries[1]["name"] != atlas.attrs["fingerprint"]:

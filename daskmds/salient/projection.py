@@ -17,9 +17,9 @@ from daskmds.salient.mds import Axes, axes_of, placed
 from daskmds.salient.picks import COMPRESSIBLE, Picks, Profile, Templates
 from daskmds.salient.templates import templates_of, with_templates
 from daskmds.store.objects import Location
-from daskmds.store.results import attributes, current, fingerprint, open_result, publish
+from daskmds.store.results import attributes, keep, open_result
 from daskmds.store.writer import Writer, writing
-from daskmds.variables import dataset
+from daskmds.variables import dataset, refuse_cut
 
 _INHERITED = "window", "normalize", "noise_floor", "method", "approximate"
 
@@ -69,12 +69,7 @@ def project(
         result = _projected(given.array, atlas)
         given.history.commit(writer)
         if writer:
-            numbers = (own.values for own in result.variables.values() if own.dtype != object)
-            result.attrs["fingerprint"] = name = fingerprint(
-                *(own.view(f"i{own.itemsize}") for own in numbers), result.attrs
-            )
-            if current(writer, "salient", name) is None:
-                publish(writer, "salient", result)
+            keep(writer, "salient", result)
         return result
 
 
@@ -84,8 +79,7 @@ def as_map(given: Any) -> xr.Dataset:
         atlas = open_result(given, "salient")
     if not (isinstance(atlas, xr.Dataset) and {"shape", "position", "family_size"} <= set(atlas)):
         raise InputError("There is no map to project onto. Pass the series first, then a result of salient_map.")
-    if atlas["shape"].dims != ("subsequence", "lag") or atlas["role"].dtype.kind != "i":
-        raise InputError("This map lost its types or an axis in filtering. Choose with isel and a list or mask.")
+    refuse_cut(atlas)
     if not atlas.attrs["window"]:
         raise InputError("The map has no pattern and no window, so there is nothing to look for.")
     return atlas.compute()

@@ -80,40 +80,38 @@ def selected(
     distance, neighbor = profile["distance"].values[:count], profile["neighbor"].values[:count]
     if count < 1 or neighbor.max() >= count or profile["neighbor"].values[count:].max(initial=-1) >= 0:
         raise InputError("This profile was cut after it was computed. Cut the series and compute its profile instead.")
-    windows, unusual = (
-        describe(values, m, profile.attrs["noise_floor"] * factor),
-        find_discords(profile, options["discords"], writer),
-    )
-    source = Profile(m, windows, distance, neighbor, normalization_of(profile), np.sort(unusual.start))
+    windows = describe(values, m, profile.attrs["noise_floor"] * factor)
+    source = Profile(m, windows, distance, neighbor, normalization_of(profile))
+    earlier = ledger.standing(profile["value"], source, factor) if ledger and options["method"] != "paper" else None
+    unusual = find_discords(profile, options["discords"], writer, earlier.start if earlier else neighbor[:0])
+    source = source._replace(discords=np.sort(unusual.start))
     attrs = {name: value for name, value in profile.attrs.items() if name not in ("fingerprint", "state")}
     series, templates, facts = profile["value"].assign_attrs(attrs), Templates(), dict[str, int]()
     if options["method"] == "paper":
         picks = _numbered(select_paper(source, options["bits"], options["candidates"]), templates, 0)[0]
         facts = {"picks_earlier": ledger.size} if ledger else {}
-    elif ledger is None:
+    elif ledger is None or earlier is None:
         picks, templates = _numbered(*select_families(source), 0)
     else:
-        picks, templates, facts = _continued(series, source, factor, ledger)
+        picks, templates, facts = _continued(series, source, earlier, ledger)
     salient = assemble(series, source, _with_discords(picks, unusual.start), factor, np.unique(picks.family))
     salient = with_templates(salient, templates, factor).assign_attrs(options | facts)
     return salient.assign(_of_discords(salient, unusual, profile)) if options["discords"] else salient
 
 
 def _continued(
-    series: xr.DataArray, source: Profile, factor: float, ledger: Ledger
+    series: xr.DataArray, source: Profile, earlier: Picks, ledger: Ledger
 ) -> tuple[Picks, Templates, dict[str, int]]:
-    """Also the attributes that say how the picks follow from the ledger's."""
-    earlier, first_new = ledger.standing(series, source, factor), ledger.next_family
-    members = earlier.take(earlier.role != DISCORD)
-    if len(members.start):
+    """Also the attributes that say how the picks follow from the ledger's, of which the `earlier` still stand."""
+    first_new = ledger.next_family
+    if len(earlier.start):
         most_lost = ledger.size // _STEADY - (ledger.size - len(earlier.start))
-        found = grow_families(source, members, ledger.is_new(series, source.m), first_new, most_lost)
+        found = grow_families(source, earlier, ledger.is_new(series, source.m), first_new, most_lost)
         picks, templates = _numbered(*found, first_new, known=first_new)
     else:
         picks, templates = _numbered(*select_families(source), first_new)
-    kept = set(zip(picks.start, picks.family, strict=True)) & set(zip(members.start, members.family, strict=True))
-    facts = {"first_new_family": first_new, "picks_earlier": ledger.size}
-    return picks, templates, facts | {"picks_kept": len(kept) + len(earlier.start) - len(members.start)}
+    kept = set(zip(picks.start, picks.family, strict=True)) & set(zip(earlier.start, earlier.family, strict=True))
+    return picks, templates, {"first_new_family": first_new, "picks_earlier": ledger.size, "picks_kept": len(kept)}
 
 
 def _numbered(picks: Picks, templates: Templates, first: int, known: int = 0) -> tuple[Picks, Templates]:

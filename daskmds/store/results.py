@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from zarr.storage import MemoryStore
 from daskmds.errors import InputError
 from daskmds.store.objects import ROOT, Location, Objects, concurrently
 from daskmds.store.writer import Writer, consolidated, group_metadata
-from daskmds.variables import by_time
+from daskmds.variables import by_time, hashable
 
 GROUPS = ("profile", "salient", "stream", "watch")
 _CHUNK = 2**19  # elements
@@ -141,6 +142,14 @@ def current(writer: Writer | None, group: str, wanted: str) -> xr.Dataset | None
         return load(writer, group)
     except InputError:
         return None
+
+
+def keep(writer: Writer, group: str, result: xr.Dataset) -> None:
+    """Give a result the fingerprint of its content, and publish it unless the store has it."""
+    variables = [(hashable(own.values).view(f"i{own.dtype.itemsize}"), own.attrs) for own in result.variables.values()]
+    result.attrs["fingerprint"] = name = fingerprint(result.attrs, *chain(*variables))
+    if current(writer, group, name) is None:
+        publish(writer, group, result)
 
 
 def shown_in(store: Location, group: str | None = None) -> tuple[xr.Dataset, xr.Dataset | None]:

@@ -10,6 +10,7 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import counted
 from daskmds.novelty.acceptance import open_episode
+from daskmds.novelty.frames import SILENT
 from daskmds.profile.rules import CENTRED, SHAPE, normalization_of
 from daskmds.variables import meanings
 from daskmds.view.colours import clock, titled
@@ -75,7 +76,6 @@ def picked(atlas: xr.Dataset) -> str:
         share = f"of the map explain {facts['share_explained']:.0%} of the readings"
     return "From an approximate profile: " * facts["approximate"] + (
         f"{counted(atlas.sizes['subsequence'], 'pick')} of {window(atlas)} in "
-        f""
         f"{counted(families, 'family', 'families')} {share}. "
         f"The map shows {float(atlas['variance_share'][:2].sum()):.0%} of their variance."
     )
@@ -97,7 +97,7 @@ def grown(atlas: xr.Dataset) -> list[str]:
         )
     if "picks_kept" in facts and facts["picks_earlier"]:
         kept = f"Of {counted(facts['picks_earlier'], 'earlier pick')}, {facts['picks_kept']:,} stay as they were."
-        lines = [*(lines or ["Every pick is of a known family."]), kept]
+        lines = [*(lines or ["No family is new."]), kept]
     return lines + ["The axes were renewed, as the last showed too little."] * ("axes_renewed" in facts)
 
 
@@ -149,7 +149,7 @@ def present_state(result: xr.Dataset) -> str:
     """Of a watch."""
     names, states, episode = frame_names(result), meanings(result["status"]), open_episode(result)
     over = np.flatnonzero(states != "still filling")
-    silent = over[over > over[result["reason"].values[over] != "silent"].max(initial=-1)]
+    silent = over[over > over[result["reason"].values[over] != SILENT].max(initial=-1)]
     lines = [f"The logger has been silent since {names[k]}." for k in silent[:1]]
     if len(episode):
         last = result.isel(frame=episode[-1])

@@ -5,24 +5,17 @@ from typing import Any
 import xarray as xr
 
 from daskmds.errors import InputError
-from daskmds.variables import dataset
+from daskmds.variables import dataset, refuse_cut
 
 
 def kind_of(given: Any) -> tuple[str, xr.Dataset]:
     """One of map, stream, watch and profile; and the result, loaded."""
     result = dataset(given)
     names = result.data_vars if isinstance(result, xr.Dataset) else ()
-    for kind, marks, flag in (
-        ("map", {"shape", "position"}, "role"),
-        ("stream", {"moved"}, "status"),
-        ("watch", {"unusual"}, "status"),
-        ("profile", {"neighbor"}, "status"),
-    ):
+    kinds = {"map": {"shape", "position"}, "stream": {"moved"}, "watch": {"unusual"}, "profile": {"neighbor"}}
+    for kind, marks in kinds.items():
         if marks <= set(names):
-            if result[flag].dtype.kind != "i" or result[flag].ndim != 1:
-                raise InputError(
-                    "This result lost its types or an axis in filtering. Choose with isel and a list or mask."
-                )
+            refuse_cut(result)
             return kind, result.compute()
     raise InputError(
         "There is no map to show. Pass a result of salient_map, embed, project, watch, matrix_profile or monitor."

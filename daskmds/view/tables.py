@@ -9,7 +9,7 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import InputError
 from daskmds.read.zones import NO_ZONE, zone_named
-from daskmds.variables import dataset, meanings
+from daskmds.variables import dataset, meanings, refuse_cut
 from daskmds.view import captions
 
 _OF_PICKS = "start time end family role bits_saved family_distance mean deviation energy"
@@ -75,8 +75,7 @@ def to_table(result: xr.Dataset) -> pd.DataFrame:
         return _findings(result)
     if not names & {"shape", "unusual"} and not ({"start", "distance"} <= names):
         raise InputError("Only a map, matches, a watch or a stream make a table. Open a profile with xarray.")
-    if result["start"].ndim != 1 or result["start"].dtype.kind != "i":
-        raise InputError("This result lost its types or an axis in filtering. Choose with isel and a list or mask.")
+    refuse_cut(result)
     if "unusual" in names:
         return _along(result.isel(frame=result["reason"].values != ""), "frame", _OF_FRAMES)
     return _picks(result) if "shape" in names else _along(_with_end(result), "match", _OF_PICKS)

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from daskmds.novelty.frames import SILENT
 from daskmds.novelty.measures import ASPECTS
 from daskmds.view import captions
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, clock, titled
@@ -20,7 +21,7 @@ def draw_watch(figure: Figure, result: xr.Dataset) -> None:
     dress(above, "", titled(result.attrs["series"], mean.attrs["units"]), "Each frame's mean and standard deviation")
     above.fill_between(at, mean - deviation, mean + deviation, color=GREY, alpha=0.4, lw=0, step="mid")
     above.plot(at, mean, color=INK, lw=1, marker=".", ms=3)
-    unusual, silent = result["unusual"].values, result["reason"].values == "silent"
+    unusual, silent = result["unusual"].values, result["reason"].values == SILENT
     above.scatter(at[unusual], mean[unusual], color=ALARM, zorder=3, label="unusual")
     edge = above.get_xaxis_transform()
     above.scatter(at[silent], np.full(silent.sum(), 0.03), color=INK, marker="x", transform=edge, label="silent")
