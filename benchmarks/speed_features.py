@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import inputs
@@ -11,6 +12,7 @@ from common import Table, command, timed
 from playwright.sync_api import sync_playwright
 
 import daskmds as dm
+from daskmds import simulate
 from daskmds.simulate import two_groups
 
 WRITERS = {
@@ -122,6 +124,24 @@ def append():
     table.publish("performance.md", "append", "`daskmds map` on CSV files, start-up included.")
 
 
+def nights():
+    table = Table("Series", "`watch`, first run", "`watch`, one more day", "`project`", "`label`")
+    dm.watch(inputs.long_fridge(20 * 5760), 1440, 5760)
+    for days, step, window in (36, 60, "6h"), (365, 60, "6h"), (365, 60, "10min"), (36, 1, "8h"), (365, 1, "8h"):
+        day, power = 86_400 // step, simulate.fridge_year(days).values.repeat(60 // step)
+        series = _timed_table(power + np.random.default_rng(0).normal(0, 0.3, len(power)), f"{step}s").iloc[:, 0]
+        atlas = dm.salient_map(series[: 14 * day], window, approximate=True)
+        with tempfile.TemporaryDirectory() as store:
+            seconds = [timed(partial(dm.watch, own, window, store=store))[0] for own in (series[:-day], series[-day:])]
+        projecting, placed = timed(partial(dm.project, series, atlas))
+        seconds += [projecting, timed(partial(dm.label, series, placed))[0]]
+        table.row(f"{days} days at {step} s, windows of {window}", *(f"{each:.2f} s" for each in seconds))
+    note = (
+        "A simulated fridge, in Python. A later run of `watch` still reads the store's history, and puts it on a grid."
+    )
+    table.publish("performance.md", "nights", note)
+
+
 def small_files():
     table, rng, files, rows = Table("Files of", "First run", "Again"), np.random.default_rng(0), 10_000, 20
     wide = _timed_table(two_groups(files * rows, rng, np.arange(32) % 4).astype(np.int8), "1min").add_prefix("alarm ")
@@ -140,4 +160,4 @@ def small_files():
     table.publish("performance.md", "small_files", "10,000 CSV files of 20 rows, by the command line into a store.")
 
 
-SECTIONS = features, append, small_files
+SECTIONS = features, append, nights, small_files

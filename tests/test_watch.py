@@ -89,6 +89,45 @@ def test_an_acceptance_does_not_hold_for_other_readings(cli):
     assert "Unusual since 2025-01-10" in dm.explore(result.isel(frame=[9])).html
 
 
+def pump(days):
+    """It runs on weekdays, from a Monday."""
+    hours = np.arange(days * 48) / 2
+    is_on = (hours % 24 >= 8) & (hours % 24 < 17) & (hours // 24 % 7 < 5)
+    return (5 + 100 * is_on + np.random.default_rng(0).normal(size=len(hours))).reshape(days, 48)
+
+
+def test_a_weekend_neither_ends_a_fault_nor_hides_a_dead_device():
+    days = pump(42)
+    days[22:] *= np.where(days[22:] > 50, 2, 1)
+    result = dm.watch(days[:35].ravel(), 12, 48)
+    assert days_of(result["onset"]) == [22] and result["ongoing"][-1] and not result["unusual"][-1]
+    days[22:] = days[5]
+    result = dm.watch(days.ravel(), 12, 48)
+    assert days_of(result["onset"]) == [28] and result["unusual"][28:].all()
+
+
+@pytest.mark.parametrize("rate", [1.04, 0.97])
+def test_a_drift_does_not_excuse_itself(rate):
+    power = fridge(35)
+    power[20 * DAY :] *= rate ** (np.arange(15 * DAY) / DAY)
+    result = dm.watch(power, "4h")
+    assert result["unusual"][33:].all() and not result["unusual"][:20].any()
+
+
+def test_a_fault_that_begins_in_the_evening_has_one_onset_and_another_when_it_worsens():
+    power = fridge(22)
+    power[15 * DAY + 300 :] *= 1.4
+    power[20 * DAY :] *= 1.8
+    assert days_of(dm.watch(power, "4h")["onset"]) == [15, 20]
+
+
+def test_forgetting_may_not_make_an_open_fault_the_reference(cli):
+    dm.watch(fridge(12, more_power=[10, 11]), "4h", reference=7, store="s")
+    assert "open episode" in cli("forget", "s", "--before", "2025-01-05", status=2).stderr
+    cli("forget", "s", "--before", "2025-01-04")
+    assert "Unusual since 2025-01-11" in cli("watch", "--store", "s", "--fail-on-change").stdout
+
+
 def test_a_second_fault_during_the_first_has_its_own_onset():
     assert days_of(dm.watch(fridge(21, more_power=range(15, 18), no_power=range(18, 21)), "4h")["onset"]) == [15, 18]
 

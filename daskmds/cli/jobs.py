@@ -134,7 +134,8 @@ def watch(
         raise InputError("max_silence is the time between runs, so it needs a store.")
     limit = max_silence and durations.nanoseconds("max_silence", max_silence)
     series = from_files(writer, _files(input, store), checked(reading), **flags)[0]
-    result = dm.watch(series, store=writer, revise=flags["revise"], **rest)
+    stored = {name: value for name, value in series.history.manifest.watching.items() if name in ("frame", "reference")}
+    result = dm.watch(series, store=writer, revise=flags["revise"], **stored | rest)
     silent = watching.silence(writer, result, limit or None, job.began) if writer else 0
     found = watching.of_watch(result, news(writer, "watch", result), silent, fail_on_change)
     return summaries.with_input(series.history, found)
@@ -186,10 +187,14 @@ def status(store: str) -> Summary:
 def forget(
     store: str, file: Sequence[str] = (), before: str | None = None, dry_run: bool = False, yes: bool = False
 ) -> Summary:
+    from daskmds.novelty.acceptance import refuse_forgetting
+
     if not file and before is None:
         raise InputError("Say what is to go, as --file NAME or --before TIME.")
     with writing(None if dry_run else store) as writer:
         histories = _histories(writer or existing(store), store)
+        if before is not None and (objects := histories and histories[0].store):
+            refuse_forgetting(objects, before)
         click.echo("\n".join(summaries.of_losses(forgetting.drop(histories, list(file), before))))
         if writer is None or (sys.stdin and sys.stdin.isatty() and not yes and not click.confirm("Forget them?")):
             return Summary(["Nothing was changed."], {})

@@ -53,12 +53,18 @@ def _line(frame: dict[str, Any]) -> str:
 
 
 def of_watch(result: xr.Dataset, news: News, silent: float, fail_on_change: bool) -> Summary:
+    # After `forget`, old frames are judged by another past. An episode among them that has ended pages nobody.
+    episode = open_episode(result)
+    is_live = news.has_changed | np.isin(range(result.sizes["frame"]), episode)
+    news = news._replace(is_unreported=news.is_unreported & is_live)
     frames, new = _frames(result, news.is_new), news.is_new
     has_hole = (result["missing"].values > 0.1) & (meanings(result["status"]) == "tested")
     told = np.flatnonzero(new & ((result["reason"].values != "") | has_hole))
     lines = [f"The logger is silent: no run has brought a new reading for {durations.about(silent)}."] * bool(silent)
     lines += [captions.present_state(result)]
-    lines += ["If that is the new normal, run `daskmds accept`."] * bool(len(open_episode(result)))
+    if new.any() and all(frames[k]["status"] == "still filling" for k in np.flatnonzero(new)):
+        lines += [f"No frame has ended since the last run: the readings stop within {frames[-1]['frame']}."]
+    lines += ["If that is the new normal, run `daskmds accept`."] * bool(len(episode))
     lines += [f"New in this run: {counted(new.sum(), 'frame')}." if new.any() else "There are no new readings."]
     lines += [f"  {counted(len(told) - _MOST_LINES, 'earlier one')} are not listed."] * (len(told) > _MOST_LINES)
     lines += [f"  {_line(frames[k])}" for k in told[-_MOST_LINES:]]

@@ -13,6 +13,7 @@ from daskmds.read.grid import step_of
 from daskmds.store.alarms import REFERENCE, STATUS_MEANINGS, STILL_FILLING, TESTED, TOO_LITTLE_DATA
 from daskmds.variables import amount, flags, variable
 
+_ROUNDING = 1e-9
 _ASPECT_OF = np.array([measure.aspect for measure in MEASURES])
 
 
@@ -31,7 +32,8 @@ def _finding(verdict: Verdict, series: xr.DataArray, block: int, factor: float) 
     """The worst measure of each aspect that is off."""
     sentences: dict[str, str] = {}
     for k in _worst_first(verdict):
-        values = verdict.measured.values[k], verdict.band.low[k], verdict.band.high[k]
+        values: Any = verdict.measured.values[k], verdict.band.low[k], verdict.band.high[k]
+        values = np.where(np.abs(values) < _ROUNDING * np.abs(values).max(), 0, values)
         now, low, high = (_spelt(value, MEASURES[k].kind, series, block, factor) for value in values)
         earlier = low if low == high else f"{low} to {high}"
         sentences.setdefault(MEASURES[k].aspect, f"{MEASURES[k].phrase} {now} (earlier {earlier})")
@@ -50,12 +52,12 @@ def assemble(series: xr.DataArray, cut: Cut, judged: dict[int, Verdict | None], 
     count, units = len(cut.frames), series.attrs.get("units", "unknown")
     status, scores = np.full(count, TOO_LITTLE_DATA), np.full((count, len(MEASURES)), np.nan)
     reason, finding, places = np.full(count, "", object), np.full(count, "", object), np.full((2, count), -1)
-    unusual, onset = np.zeros((2, count), bool)
+    unusual, onset, ongoing = np.zeros((3, count), bool)
     for k, verdict in judged.items():
         status[k] = TESTED if verdict else REFERENCE
         if verdict:
             scores[k], places[:, k] = abs(verdict.scores), _where(verdict, k, cut)
-            unusual[k], onset[k] = verdict.off.any(), verdict.is_onset
+            unusual[k], onset[k], ongoing[k] = verdict.off.any(), verdict.is_onset, verdict.is_in_episode
             reason[k] = ", ".join(dict.fromkeys(_ASPECT_OF[_worst_first(verdict)]))
             finding[k] = _finding(verdict, series, cut.block, factor)
     status[-1] = STILL_FILLING if cut.is_filling else status[-1]
@@ -71,6 +73,7 @@ def assemble(series: xr.DataArray, cut: Cut, judged: dict[int, Verdict | None], 
         "status": flags("frame", status, "status of the frame", STATUS_MEANINGS),
         "unusual": each(unusual, "the frame is unlike its past"),
         "onset": each(onset, "an episode begins"),
+        "ongoing": each(ongoing, "an episode is open"),
         "score": each(np.fmax.reduce(scores, 1), "how unusual; 1 is the limit"),
         **{
             f"{name}_score": each(np.fmax.reduce(scores[:, name == _ASPECT_OF], 1), f"score in {name}")

@@ -35,12 +35,16 @@ MEASURES = (
     Measure("level", "its usual level is", "value", True),
     Measure("level", "its lowest quarter averages", "value", False),
     Measure("level", "its highest quarter averages", "value", True),
+    # To the others, a dead device looks like its own weekends. This one spans frames, so `measure` lacks it.
+    Measure("size", "it has been idle for long: the latest frames' standard deviation is at most", "activity", False),
 )
 _KINDS = np.array([measure.kind for measure in MEASURES])
 _FOLLOWS_USE = np.array([measure.follows_use for measure in MEASURES])
-IS_ONE_SIDED = np.isin(_KINDS, ["misfit", "distance", "height"])  # a run shorter than a block only seems low
+# The only side that counts, or 0 for both. A run shorter than a block only seems low.
+SIDES = np.isin(_KINDS, ["misfit", "distance", "height"]).astype(int) - (_KINDS == "activity")
 IS_OF_WINDOWS = np.isin(_KINDS, ["misfit", "distance"])
-_IS_OF_ALL = np.isin(range(len(MEASURES)), [4, 6])  # of all the frame's values together
+_BY_LACKING = np.array([0, 0, 0, 0, 1, 0, 2, 0, 0, 0])  # deviations, by which a frame's hours may move a measure
+IS_STEADY = np.isin(range(len(MEASURES)), [2, 3, 4])  # those that the seasons move slowly
 LOCAL = 1, 5, 7, 8  # the measures that are of one place in the frame
 
 
@@ -52,21 +56,22 @@ class Measured(NamedTuple):
     offsets: NDArray[np.int64]  # and in that frame
 
 
-def _usual_deviation(past: list[Frame]) -> float:
+def usual_deviation(past: list[Frame]) -> float:
     return float(np.sqrt(np.mean([frame.deviation**2 for frame in past])))
 
 
 def floors(frame: Frame, past: list[Frame], usual: Floats) -> Floats:
     """By measure, the least change from its usual value that counts."""
-    deviation, deviations = _usual_deviation(past), sorted(own.deviation for own in past)
+    deviation, deviations = usual_deviation(past), sorted(own.deviation for own in past)
     use = deviations[-1 - len(past) // 10] - deviations[len(past) // 10]
     # Hours that a frame lacks or gains, by a gap or by summer time, may be its highest or its lowest.
     lacking = abs(frame.samples / sorted(own.samples for own in past)[len(past) // 2] - 1)
-    least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use) + _IS_OF_ALL * 3 * lacking * deviation
+    least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use) + _BY_LACKING * lacking * deviation
     is_height, is_time = _KINDS == "height", _KINDS == "time"
     least[_KINDS == "misfit"] /= deviation or 1
     least[is_height] = np.maximum(least[is_height], _LEAST_RATIO * usual[is_height])
     least[is_time] = np.maximum(_LEAST_RATIO, _LEAST_BLOCKS / np.exp(usual[is_time]))
+    least[_KINDS == "activity"] += usual[_KINDS == "activity"] / 2
     return least
 
 
@@ -120,7 +125,7 @@ def measure(frame: Frame, past: list[Frame], is_joined: list[bool], m: int) -> M
     correlation = np.nan_to_num(1 - _join(blocks, earlier, m, SHAPE)[0] ** 2 / 2).clip(0, 1)
     misfit = np.where(neighbor < 0, np.nan, describe(blocks, m).norm * np.sqrt((1 - correlation**2) / m))
     by_size = np.sqrt((apart**2 - misfit**2).clip(0))
-    usual = _usual_deviation(past)
+    usual = usual_deviation(past)
     misfit /= max(frame.deviation, usual) or 1
     quarter = round(len(blocks) / 4)
     levels = _quarter_means(blocks, quarter)

@@ -1,18 +1,22 @@
 """Frame after frame: which are unusual, and which join the past. docs/watch.md gives the rules."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from daskmds.novelty.frames import Frame
-from daskmds.novelty.measures import IS_OF_WINDOWS, IS_ONE_SIDED, Measured, floors
+from daskmds.novelty.measures import IS_OF_WINDOWS, IS_STEADY, SIDES, Measured, floors, usual_deviation
 from daskmds.profile.windows import Floats
 
 _MEMORY = 8  # references
 _MARGIN, _MARGIN_FRAMES = 0.3, 16  # of a measure's spread; it is twice that for a past of so many frames
 _LEAST_VALUES = 3  # of a measure in the past
-_WORSE = 2.0  # a score against an episode's own frames, at which a second fault has begun
+_WORSE = 2.5  # times an episode's scores, and the limit: a second fault has begun
+_QUIET = 0.5  # of the usual deviation: such a frame cannot show that a fault has ended
+_LEAST_LATEST = 7  # frames, by which activity is measured
 _MOST_LEEWAY = 3
 _ROUNDING = 1e-9  # of a value
 
@@ -35,7 +39,7 @@ class Band(NamedTuple):
         reach = np.where(off > 0, self.high - self.usual, self.usual - self.low)
         limit = reach + leeway * (self.factor * (reach + self.spread) + self.floor)
         scores = off / np.maximum(limit, _ROUNDING * np.maximum(abs(values), abs(self.usual)) + np.finfo(float).tiny)
-        return np.where(IS_ONE_SIDED, scores.clip(0), scores)
+        return np.where(SIDES * scores < 0, 0, scores)
 
 
 class Verdict(NamedTuple):
@@ -45,16 +49,15 @@ class Verdict(NamedTuple):
     scores: Floats  # by measure, signed
     off: Floats  # by measure: 1 if too high, -1 if too low, else 0
     is_onset: bool
+    is_in_episode: bool
 
 
-def _band(frame: Frame, rows: list[Floats], frames: list[Frame]) -> Band:
+def _band(rows: Floats, least: Callable[[Floats], Floats]) -> Band:
     ordered = np.sort(rows, axis=0)
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)
     ranks = np.round(np.outer([0, 0.1, 0.5, 0.9, 1], (counts - 1).clip(0))).astype(int)
     low, tenth, usual, ninth, high = np.where(counts < _LEAST_VALUES, np.nan, np.take_along_axis(ordered, ranks, 0))
-    return Band(
-        low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), floors(frame, frames, usual)
-    )
+    return Band(low, usual, high, ninth - tenth, _MARGIN * (1 + _MARGIN_FRAMES / counts.clip(1)), least(usual))
 
 
 class _Episode(NamedTuple):
@@ -69,6 +72,11 @@ class _Episode(NamedTuple):
         edge = side * (band.high if side > 0 else band.low)[self.lead]
         return bool(side * band.scores(values, leeway=0.5)[self.lead] > 1 and 2 * side * value > mildest + edge)
 
+    def is_surpassed(self, scores: Floats, band: Band) -> bool:
+        """Not by its second frame, as the first may hold only a little of the fault."""
+        earlier = np.fmax.reduce(np.sign(scores) * band.scores(np.array([*self.frames.values()])), initial=1)
+        return len(self.frames) > 1 and bool((abs(scores) > _WORSE * earlier).any())
+
 
 def _leeway(age: float) -> Floats:
     """While the past gains no frame the seasons move on, and shapes soon differ. `age` is in references."""
@@ -81,48 +89,59 @@ def _off(scores: Floats) -> Floats:
 
 class _Judge:
     def __init__(self, frames: dict[int, Frame], reference: int, measure: Measurer) -> None:
-        self.frames, self.reference, self.measure = frames, reference, measure
+        self.frames, self.reference, self._measure = frames, reference, measure
         self.past: dict[int, Floats] = {}
         self.young: list[int] | None = []  # the frames of a new normal, while they are too few to be the reference
+        self.settled = 0  # the last frame of the reference or of a new normal
         self.episode: _Episode | None = None
+        deviations = pd.Series({number: frame.deviation for number, frame in frames.items()}, dtype=float)
+        self.activity = deviations.rolling(max(reference // 2, _LEAST_LATEST)).max().to_dict()
 
-    def band(self, number: int, known: dict[int, Floats]) -> Band:
-        return _band(self.frames[number], list(known.values()), [self.frames[k] for k in known])
+    def measure(self, number: int, past: list[int]) -> Measured:
+        measured = self._measure(number, past)
+        return measured._replace(values=np.append(measured.values, self.activity[number]))
+
+    def band(self, number: int) -> Band:
+        """The latest frames set no limits for steady measures, or each day of a drift would excuse the next."""
+        past = [*self.past]
+        rows, last = np.array([*self.past.values()]), max(self.settled, past[-1] - self.reference)
+        rows[np.ix_(np.array(past) > last, IS_STEADY)] = np.nan
+        return _band(rows, partial(floors, self.frames[number], [self.frames[k] for k in past]))
 
     def admit(self, frames: dict[int, Floats], is_new_normal: bool) -> None:
-        self.past, self.episode = _latest(self.past | frames, _MEMORY * self.reference), None
+        self.past = _latest(self.past | frames, _MEMORY * self.reference)
         if is_new_normal or self.young is not None:
-            self.young = [*frames] if is_new_normal else [*(self.young or ()), *frames]
+            self.young, self.settled = [*frames] if is_new_normal else [*(self.young or ()), *frames], max(frames)
 
     def judge(self, number: int) -> Verdict | None:
         if (young := self.young) is not None and len(young) >= self.reference:
             self.past = {k: self.measure(k, [other for other in young if other != k]).values for k in young}
-            self.young = None
+            self.young, self.settled = None, young[-1]
         elif young is not None and not self.past:
             young.append(number)
             return None
-        past, episode, band = list(self.past), self.episode, self.band(number, self.past)
+        past, episode, band = list(self.past), self.episode, self.band(number)
         measured = self.measure(number, past)
-        values = measured.values
+        values, is_onset = measured.values, False
         plain, scores = band.scores(values), band.scores(values, _leeway((number - past[-1] - 1) / self.reference))
         off = _off(scores)
         if episode and episode.lasts(values, band):
             scores, off = plain, _off(plain)
             off[episode.lead] = episode.off[episode.lead]
         if not off.any():
+            if self.frames[number].deviation >= _QUIET * usual_deviation([self.frames[k] for k in past]):
+                self.episode = None
             self.admit({number: values}, is_new_normal=bool(_off(plain).any()))
-            return Verdict(past, measured, band, scores, off, False)
-        if episode and (off * episode.off > 0).any():
-            if not (abs(self.band(number, self.past | episode.frames).scores(values)) > _WORSE).any():
-                self.episode = episode._replace(frames=_latest(episode.frames | {number: values}, self.reference))
-                return Verdict(past, measured, band, scores, off, False)
-        lead = max(np.flatnonzero(off).tolist(), key=lambda k: (not IS_OF_WINDOWS[k], abs(scores[k])))
-        self.episode = _Episode(off, lead, {number: values})
-        return Verdict(past, measured, band, scores, off, True)
+        elif episode and (off * episode.off > 0).any() and not episode.is_surpassed(plain, band):
+            self.episode = episode._replace(frames=_latest(episode.frames | {number: values}, self.reference))
+        else:
+            lead = max(np.flatnonzero(off).tolist(), key=lambda k: (not IS_OF_WINDOWS[k], abs(scores[k])))
+            self.episode, is_onset = _Episode(off, lead, {number: values}), True
+        return Verdict(past, measured, band, scores, off, is_onset, self.episode is not None)
 
 
 def _latest(frames: dict[int, Floats], count: int) -> dict[int, Floats]:
-    return dict(list(frames.items())[-count:])
+    return dict(sorted(frames.items())[-count:])
 
 
 def verdicts(
@@ -134,3 +153,4 @@ def verdicts(
         yield number, judge.judge(number)
         if judge.episode and number in accepted:
             judge.admit(judge.episode.frames, is_new_normal=True)
+            judge.episode = None

@@ -18,7 +18,7 @@ from daskmds.salient import auto_window, ledger
 from daskmds.salient.mds import embed, steadied
 from daskmds.salient.selection import checked_options, selected
 from daskmds.store.objects import Location
-from daskmds.store.results import announce, current, fingerprint, publish, withdraw
+from daskmds.store.results import announce, attributes, current, fingerprint, publish, withdraw
 from daskmds.store.writer import Writer, writing
 
 Mapper = Callable[[xr.Dataset, ledger.Ledger | None], xr.Dataset]
@@ -57,6 +57,8 @@ def salient_map(
     if profile_options.get("against") is not None:
         raise InputError("A map is of one series, so it takes no against. That is an option of matrix_profile.")
     with writing(store) as writer:
+        if writer and attributes(writer).get("salient", {}).get("projected"):
+            raise InputError(f"{writer.name} holds a projection. Name another store for a map of its own.")
         series = as_series(
             writer, series, profile_options.get("revise", False), profile_options.get("allow_jumps", False)
         )

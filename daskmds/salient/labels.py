@@ -9,6 +9,7 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import InputError
 from daskmds.read.arrays import array_content
+from daskmds.read.zones import NO_ZONE
 from daskmds.variables import dataset, variable
 
 
@@ -36,9 +37,15 @@ def label(series: Any, atlas: xr.Dataset) -> xr.DataArray:
     atlas = dataset(atlas)
     if not (isinstance(atlas, xr.Dataset) and "shape" in atlas and atlas["family"].ndim < 2):
         raise InputError("label takes a series, and then a result of salient_map or project.")
-    pieces: list[Any] = list(array_content(series).pieces)
+    content, zone = array_content(series), atlas.attrs.get("timezone", NO_ZONE)
+    pieces: list[Any] = list(content.pieces)
     size, span = sum(piece.rows for piece in pieces), int(atlas.attrs["window"])
     if pieces[0].times is not None and "step" in atlas.attrs:
+        if len(zones := {content.about["zone"], zone}) > 1 and NO_ZONE in zones and "UTC" not in zones:
+            raise InputError(
+                f"Only one of the series and the map has a time zone, {max(zones - {NO_ZONE})}. Give both the same: "
+                "with timezone for read_series, or with tz_localize in pandas."
+            )
         at, firsts = np.concatenate([piece.times for piece in pieces]), atlas["time"].values.view(np.int64)
         span *= durations.nanoseconds("step", atlas.attrs["step"])
     elif size == atlas.attrs["samples"]:

@@ -16,8 +16,12 @@ _KEYS = {"stream": "history/reported.json", "watch": "history/watched.json"}
 class News(NamedTuple):
     """By frame."""
 
-    is_new: Any  # it is other than last reported
+    has_changed: Any  # its rows or its status are other than last reported
     is_unreported: Any  # its onset names something that was not
+
+    @property
+    def is_new(self) -> Any:
+        return self.has_changed | self.is_unreported
 
 
 def _states(group: str, result: xr.Dataset) -> dict[str, dict[str, Any]]:
@@ -36,12 +40,12 @@ def _states(group: str, result: xr.Dataset) -> dict[str, dict[str, Any]]:
 
 
 def news(store: Objects | None, group: str, result: xr.Dataset) -> News:
-    reported, is_new, unreported = (store and store.get_json(_KEYS[group])) or {}, [], []
+    reported, changed, unreported = (store and store.get_json(_KEYS[group])) or {}, [], []
     for label, now in _states(group, result).items():
         was = reported.get(label, {"rows": None, "status": None, "onset": []})
         unreported.append(was["onset"] is not None and not set(now["onset"]) <= set(was["onset"]))
-        is_new.append(unreported[-1] or now["rows"] != was["rows"] or now["status"] not in (was["status"], REFERENCE))
-    return News(np.array(is_new), np.array(unreported))
+        changed.append(now["rows"] != was["rows"] or now["status"] not in (was["status"], REFERENCE))
+    return News(np.array(changed), np.array(unreported))
 
 
 def deliver(writer: Writer, group: str, result: xr.Dataset) -> None:
