@@ -128,6 +128,19 @@ def test_forgetting_may_not_make_an_open_fault_the_reference(cli):
     assert "Unusual since 2025-01-11" in cli("watch", "--store", "s", "--fail-on-change").stdout
 
 
+def test_a_fault_outlasts_a_brief_second_one_and_is_found_after_a_silence():
+    result = dm.watch(fridge(45, silent=range(10, 20), more_power=range(20, 45), no_power=[40]), "4h", reference=7)
+    assert days_of(result["unusual"]) == [*range(20, 45)] and days_of(result["onset"]) == [20, 40]
+    assert days_of(dm.watch(fridge(32, never_stops=range(22, 32)), "4h")["onset"]) == [22]
+
+
+def test_a_device_that_is_switched_off_may_be_accepted(cli):
+    power = fridge(32, no_power=range(15, 32))
+    dm.watch(power[: 17 * DAY], "4h", DAY, store="s")
+    cli("accept", "s")
+    assert days_of(dm.watch(power, "4h", DAY, store="s")["unusual"]) == [15, 16]
+
+
 def test_a_second_fault_during_the_first_has_its_own_onset():
     assert days_of(dm.watch(fridge(21, more_power=range(15, 18), no_power=range(18, 21)), "4h")["onset"]) == [15, 18]
 

@@ -68,8 +68,10 @@ def open_episode(result: xr.Dataset) -> np.ndarray:
 
 def refuse_forgetting(store: Objects, before: str) -> None:
     """The first frames that are left become the reference, so an open fault among them would pass for normal."""
-    if attributes(store).get("watch", {}).get("state") != "finished":
+    if "watch" not in (groups := attributes(store)):
         return
+    if groups["watch"]["state"] != "finished":
+        raise InputError("It cannot be told whether the watch has an open episode. Run `daskmds watch` first.")
     result = load(store, "watch")
     if "step" not in result.attrs or not len(episode := open_episode(result)):
         return

@@ -11,6 +11,7 @@ from daskmds.errors import InputError
 from daskmds.profile.windows import Floats
 from daskmds.read.grid import step_of
 from daskmds.stream.frames import MOST_FRAMES, Framing
+from daskmds.variables import variable
 
 SILENT = "silent"  # the reason of a frame that is not covered
 _MOST_BLOCKS = 64  # of a window
@@ -93,4 +94,7 @@ def cut(series: xr.DataArray, values: Floats, frame: durations.Length, m: int) -
         for first, stop, count in zip(edges[:-1], edges[1:], expected, strict=True)
     ]
     is_filling = bool(left > _SLACK * length)
-    return Cut(framing.axis(list(keys)), frames, block, m // block, is_filling, framing.described())
+    axis = framing.axis(list(keys))
+    if step and not framing.span:  # numbers would move when the beginning is forgotten
+        axis = variable("frame", series["time"].values[edges[:-1]], "start of the frame")
+    return Cut(axis, frames, block, m // block, is_filling, framing.described())

@@ -42,6 +42,7 @@ _KINDS = np.array([measure.kind for measure in MEASURES])
 _FOLLOWS_USE = np.array([measure.follows_use for measure in MEASURES])
 # The only side that counts, or 0 for both. A run shorter than a block only seems low.
 SIDES = np.isin(_KINDS, ["misfit", "distance", "height"]).astype(int) - (_KINDS == "activity")
+IS_HEIGHT = _KINDS == "height"
 IS_OF_WINDOWS = np.isin(_KINDS, ["misfit", "distance"])
 _BY_LACKING = np.array([0, 0, 0, 0, 1, 0, 2, 0, 0, 0])  # deviations, by which a frame's hours may move a measure
 IS_STEADY = np.isin(range(len(MEASURES)), [2, 3, 4])  # those that the seasons move slowly
@@ -67,9 +68,9 @@ def floors(frame: Frame, past: list[Frame], usual: Floats) -> Floats:
     # Hours that a frame lacks or gains, by a gap or by summer time, may be its highest or its lowest.
     lacking = abs(frame.samples / sorted(own.samples for own in past)[len(past) // 2] - 1)
     least = np.maximum(_LEAST_SHARE * deviation, _FOLLOWS_USE * use) + _BY_LACKING * lacking * deviation
-    is_height, is_time = _KINDS == "height", _KINDS == "time"
+    is_time = _KINDS == "time"
     least[_KINDS == "misfit"] /= deviation or 1
-    least[is_height] = np.maximum(least[is_height], _LEAST_RATIO * usual[is_height])
+    least[IS_HEIGHT] = np.maximum(least[IS_HEIGHT], _LEAST_RATIO * usual[IS_HEIGHT])
     least[is_time] = np.maximum(_LEAST_RATIO, _LEAST_BLOCKS / np.exp(usual[is_time]))
     least[_KINDS == "activity"] += usual[_KINDS == "activity"] / 2
     return least

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from daskmds.novelty.frames import Frame
-from daskmds.novelty.measures import IS_OF_WINDOWS, IS_STEADY, SIDES, Measured, floors, usual_deviation
+from daskmds.novelty.measures import IS_HEIGHT, IS_OF_WINDOWS, IS_STEADY, SIDES, Measured, floors, usual_deviation
 from daskmds.profile.windows import Floats
 
 _MEMORY = 8  # references
@@ -17,7 +17,7 @@ _LEAST_VALUES = 3  # of a measure in the past
 _WORSE = 2.5  # times an episode's scores, and the limit: a second fault has begun
 _QUIET = 0.5  # of the usual deviation: such a frame cannot show that a fault has ended
 _LEAST_LATEST = 7  # frames, by which activity is measured
-_MOST_LEEWAY = 3
+_AGEING, _MOST_LEEWAY = 14, 3  # the frames in which margins double, and the most that they grow
 _ROUNDING = 1e-9  # of a value
 
 Measurer = Callable[[int, list[int]], Measured]
@@ -74,13 +74,15 @@ class _Episode(NamedTuple):
 
     def is_surpassed(self, scores: Floats, band: Band) -> bool:
         """Not by its second frame, as the first may hold only a little of the fault."""
-        earlier = np.fmax.reduce(np.sign(scores) * band.scores(np.array([*self.frames.values()])), initial=1)
-        return len(self.frames) > 1 and bool((abs(scores) > _WORSE * earlier).any())
+        own = band.scores(np.array([*self.frames.values()]))
+        earlier, worst = np.fmax.reduce(np.sign(scores) * own, initial=1), np.fmax.reduce(abs(own), None)
+        return len(self.frames) > 1 and bool(((abs(scores) > _WORSE * earlier) & (abs(scores) > worst)).any())
 
 
-def _leeway(age: float) -> Floats:
-    """While the past gains no frame the seasons move on, and shapes soon differ. `age` is in references."""
-    return np.where(IS_OF_WINDOWS, (1 + age) ** 2, min(1 + age, _MOST_LEEWAY))
+def _leeway(frames: int) -> Floats:
+    """While the past gains no frame the seasons move on. Shapes then soon differ, and a device's height does not."""
+    leeway = 1 + frames / _AGEING
+    return np.select([IS_OF_WINDOWS, IS_HEIGHT], [leeway**2, 1], min(leeway, _MOST_LEEWAY))
 
 
 def _off(scores: Floats) -> Floats:
@@ -93,7 +95,7 @@ class _Judge:
         self.past: dict[int, Floats] = {}
         self.young: list[int] | None = []  # the frames of a new normal, while they are too few to be the reference
         self.settled = 0  # the last frame of the reference or of a new normal
-        self.episode: _Episode | None = None
+        self.episodes: list[_Episode] = []  # that are open; each began during the one before
         deviations = pd.Series({number: frame.deviation for number, frame in frames.items()}, dtype=float)
         self.activity = deviations.rolling(max(reference // 2, _LEAST_LATEST)).max().to_dict()
 
@@ -120,24 +122,32 @@ class _Judge:
         elif young is not None and not self.past:
             young.append(number)
             return None
-        past, episode, band = list(self.past), self.episode, self.band(number)
+        past, band = list(self.past), self.band(number)
         measured = self.measure(number, past)
         values, is_onset = measured.values, False
-        plain, scores = band.scores(values), band.scores(values, _leeway((number - past[-1] - 1) / self.reference))
+        plain, scores = band.scores(values), band.scores(values, _leeway(number - past[-1] - 1))
         off = _off(scores)
-        if episode and episode.lasts(values, band):
+        lasting = [k for k, own in enumerate(self.episodes) if own.lasts(values, band)]
+        self.episodes = self.episodes[: lasting[-1] + 1] if lasting else self.episodes
+        episode = self.episodes[-1] if self.episodes else None
+        if episode and lasting:
             scores, off = plain, _off(plain)
             off[episode.lead] = episode.off[episode.lead]
         if not off.any():
             if self.frames[number].deviation >= _QUIET * usual_deviation([self.frames[k] for k in past]):
-                self.episode = None
+                self.episodes = []
             self.admit({number: values}, is_new_normal=bool(_off(plain).any()))
         elif episode and (off * episode.off > 0).any() and not episode.is_surpassed(plain, band):
-            self.episode = episode._replace(frames=_latest(episode.frames | {number: values}, self.reference))
+            self.episodes[-1] = episode._replace(frames=_latest(episode.frames | {number: values}, self.reference))
         else:
             lead = max(np.flatnonzero(off).tolist(), key=lambda k: (not IS_OF_WINDOWS[k], abs(scores[k])))
-            self.episode, is_onset = _Episode(off, lead, {number: values}), True
-        return Verdict(past, measured, band, scores, off, is_onset, self.episode is not None)
+            self.episodes, is_onset = [*self.episodes, _Episode(off, lead, {number: values})], True
+        return Verdict(past, measured, band, scores, off, is_onset, bool(self.episodes))
+
+    def accept(self) -> None:
+        frames, self.episodes = self.episodes[-1].frames, []
+        most = max(self.frames[k].deviation for k in frames)  # their activity is still that of the frames before
+        self.admit({k: np.append(own[:-1], min(own[-1], most)) for k, own in frames.items()}, is_new_normal=True)
 
 
 def _latest(frames: dict[int, Floats], count: int) -> dict[int, Floats]:
@@ -151,6 +161,5 @@ def verdicts(
     judge = _Judge(frames, reference, measure)
     for number in frames:
         yield number, judge.judge(number)
-        if judge.episode and number in accepted:
-            judge.admit(judge.episode.frames, is_new_normal=True)
-            judge.episode = None
+        if judge.episodes and number in accepted:
+            judge.accept()
