@@ -14,14 +14,14 @@ import daskmds as dm
 SCORING = labelled.scoring()
 
 
-def grown(power, m, normalize):
+def grown(power, m, normalize, lengths=range(7 * 1440, 91 * 1440, 1440)):
     """The last map, and the share of the picks that stayed on each night."""
     with tempfile.TemporaryDirectory() as store:
         picks = []
-        for days in range(7, 91):
-            atlas = dm.salient_map(power[: days * 1440], m, store, normalize=normalize)
+        for length in lengths:
+            atlas = dm.salient_map(power[:length], m, store, normalize=normalize)
             picks.append(set(zip(atlas["start"].values, atlas["family"].values, strict=True)))
-    return atlas, [len(before & after) / len(before) for before, after in pairwise(picks)]
+    return atlas, [len(before & after) / len(before) for before, after in pairwise(picks) if before]
 
 
 def main():
@@ -42,7 +42,16 @@ def main():
                 families = " and ".join(str(each.sizes["pattern"]) for each in maps)
                 stayed = f"{min(kept):.1%}, {np.mean(kept):.1%}"
                 table.row(files[first].name[13:20], name, normalize, *scores, families, stayed)
-    table.publish("lasting.md", "grown")
+    scores = []
+    for path in sorted((DATA / "ucr").glob("*.npy")):
+        series, m, truth = SCORING["plant"](np.load(path))
+        atlas = grown(series, m, True, np.linspace(len(series) / 13, len(series), 20).astype(int))[0]
+        scores.append(
+            [SCORING["f_measure"](own["start"].values, truth, m) for own in (atlas, dm.salient_map(series, m))]
+        )
+    (by_steps, at_once), worst = np.mean(scores, 0), np.diff(scores).max()
+    figures = f"{by_steps:.2f}, and {at_once:.2f} at once. The worst loses {worst:.2f}."
+    table.publish("lasting.md", "grown", "The 34 planted sets, grown in 20 runs, have a mean F of", figures)
 
 
 if __name__ == "__main__":
