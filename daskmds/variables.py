@@ -22,13 +22,6 @@ def dataset(result: Any) -> Any:
     return result.to_dataset() if isinstance(result, xr.DataTree) else result
 
 
-def by_time(result: xr.Dataset) -> xr.Dataset:
-    """Let `sel` choose picks by their time. Zarr keeps no index but a dimension's."""
-    if "role" not in result or "time" in result.xindexes:
-        return result
-    return result.set_coords(["time", "family"]).set_xindex("time")
-
-
 def refuse_cut(result: xr.Dataset) -> None:
     """Of a result that users have filtered."""
     if any(result[name].dtype.kind != "i" or result[name].ndim < 1 for name in _WHOLE if name in result.variables):

@@ -158,6 +158,8 @@ def test_picks_are_chosen_and_grouped_in_one_line(mapped, tmp_path):
     atlas = dm.open_result(tmp_path, "salient")
     assert atlas.sel(time=slice("2025-03-25 23:00", "2025-03-26 22:59")).sizes["subsequence"] == 8
     assert atlas["start"].resample(time="1D", offset="23h").count().values.tolist() == [8] * 4
+    picks = atlas[["time", "family", "mean"]]
+    assert set(picks.swap_dims(subsequence="time").dims) == {"time"} and "time" in picks.to_dataframe()
     energies = atlas["energy"].groupby("family").mean().values
     np.testing.assert_allclose(sorted(energies), sorted(KINDS[:2].sum(1) / 60), rtol=0.02)
 

@@ -158,3 +158,12 @@ def test_the_stream_page(read):
     reader.tab.get_by_label("Find items").fill("ITEM 17")
     reader.until("model('labels').data.name.join() == 'item 17'")
     assert f"'{NASTY}" in reader.exported()["item"].tolist()
+
+
+def test_a_watch_opens_with_its_state_and_keeps_text_as_text(read):
+    series = simulate.fridge_year(10)[::4].rename(NASTY).assign_attrs(units=NASTY)
+    series[-720:] = 0
+    reader = read(dm.explore(dm.watch(series, "4h", reference=7)))
+    assert NASTY in reader.tab.get_by_text("Unusual since 2025-01-09").inner_text()
+    assert reader.tab.get_by_role("listitem").count() == 2
+    assert reader.ask("new Set(model('frames').data.colour.slice(-3)).size") == 2

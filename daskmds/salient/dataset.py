@@ -11,7 +11,7 @@ from daskmds.profile.windows import OK, Floats
 from daskmds.read.grid import step_of
 from daskmds.read.units import energy_of
 from daskmds.salient.picks import ROLE_MEANINGS, Picks, Profile, Starts
-from daskmds.variables import by_time, flags, variable, variable_name
+from daskmds.variables import flags, variable, variable_name
 
 _EACH = "subsequence"
 _BASE_LOAD = 0.05  # the quantile of a window's samples
@@ -104,4 +104,4 @@ def assemble(series: xr.DataArray, source: Profile, picks: Picks, factor: float,
     attrs = {name: value for name, value in series.attrs.items() if name not in ("long_name", "units")}
     attrs |= {"series": series.attrs.get("long_name", "value"), "samples": series.size}
     attrs |= _shares(series.values, start, m) | {"valid_windows": int(np.sum(windows.status == OK))}
-    return by_time(xr.Dataset(variables, coords | _carried(series, start, m), attrs))
+    return xr.Dataset(variables, coords | _carried(series, start, m), attrs)

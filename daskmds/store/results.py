@@ -15,7 +15,7 @@ from zarr.storage import MemoryStore
 from daskmds.errors import InputError
 from daskmds.store.objects import ROOT, Location, Objects, concurrently
 from daskmds.store.writer import Writer, consolidated, group_metadata
-from daskmds.variables import by_time, hashable
+from daskmds.variables import hashable
 
 GROUPS = ("profile", "salient", "stream", "watch")
 _CHUNK = 2**19  # elements
@@ -131,7 +131,8 @@ def load(objects: Objects, group: str) -> xr.Dataset:
     except (ValueError, RuntimeError) as error:
         raise InputError(f"A chunk of the {group} in {objects.name} is damaged ({error}). {mend}") from None
     del result.attrs["state"]
-    return by_time(result.drop_encoding())
+    result = result.set_coords(["time", "family"]) if group == "salient" else result  # format 1 has them as data
+    return result.drop_encoding()
 
 
 def current(writer: Writer | None, group: str, wanted: str) -> xr.Dataset | None:
