@@ -42,6 +42,12 @@ def variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Var
     return xr.Variable(dims, values, {"long_name": long_name} | ({} if values.dtype.kind in "MO" else {"units": units}))
 
 
+def facts_of(series: xr.DataArray) -> dict[str, Any]:
+    """A series' attributes, as a result that does not hold the series keeps them."""
+    about = {name: value for name, value in series.attrs.items() if name not in ("long_name", "units")}
+    return about | {"series": series.attrs.get("long_name", "value"), "samples": series.size}
+
+
 def amount(value: float, units: str | None) -> str:
     return f"{value:.4g}" + f" {units}" * (units not in (None, "1", "unknown"))
 

@@ -11,7 +11,7 @@ from daskmds.novelty.measures import ASPECTS, LOCAL, MEASURES
 from daskmds.novelty.verdicts import Verdict
 from daskmds.read.grid import step_of
 from daskmds.store.alarms import REFERENCE, STATUS_MEANINGS, STILL_FILLING, TESTED, TOO_LITTLE_DATA
-from daskmds.variables import amount, flags, variable
+from daskmds.variables import amount, facts_of, flags, variable
 
 _ROUNDING = 1e-9
 _ASPECT_OF = np.array([measure.aspect for measure in MEASURES])
@@ -90,6 +90,4 @@ def assemble(series: xr.DataArray, cut: Cut, judged: dict[int, Verdict | None], 
         "samples": each([frame.samples for frame in cut.frames], "samples with a reading"),
         "missing": each([frame.missing for frame in cut.frames], "share of the frame without readings"),
     }
-    about = {name: value for name, value in series.attrs.items() if name not in ("long_name", "units")}
-    attrs = about | {"series": series.attrs["long_name"], "samples": series.size} | cut.facts
-    return xr.Dataset(variables, {"frame": cut.axis}, attrs)
+    return xr.Dataset(variables, {"frame": cut.axis}, facts_of(series) | cut.facts)

@@ -83,8 +83,7 @@ def watch(
         result = acceptance.with_accepted(assemble(array, frames, judged, factor), accepted).assign_attrs(options)
         if writer:
             keep(writer, "watch", result)
-            delivered = result.copy(deep=True)
-            writer.on_success.append(lambda: alarms.deliver(writer, "watch", delivered))
+            writer.on_success.append(lambda: alarms.deliver(writer, "watch", result))
         return result
 
 
@@ -102,12 +101,12 @@ def _judged(
     judged: dict[int, Verdict | None] = {}
     with (
         progress_bar("frames", len(covered), progress) as advance,
-        Checkpoints(writer, max(1, len(covered) - len(measures.known)), measures.save) as checkpoints,
+        Checkpoints(writer, max(1, len(covered) - len(measures.known)), measures.known.save) as checkpoints,
     ):
         measures.on_measured = lambda: checkpoints.add(1)
         for number, verdict in verdicts(covered, reference, accepted, measures):
             judged[number] = verdict
             advance(1)
     if writer:
-        measures.save(writer, only_used=True)
+        measures.known.save(writer, only=measures.used)
     return judged

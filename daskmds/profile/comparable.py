@@ -13,12 +13,13 @@ from daskmds.read.units import factor
 
 
 def comparable(name: str, given: Any, series: xr.DataArray, normalize: int, allow_jumps: bool = False) -> Floats:
-    """Its samples, in the series' units."""
+    """Its samples, in the series' units where sizes count."""
     try:
         other = as_series(None, given, False, allow_jumps).array
     except InputError as error:
         raise InputError(f"In {name}: {error}") from None
-    return other.values * into_units(other.attrs, series.attrs, normalize, name)
+    scale = into_units(other.attrs, series.attrs, normalize, name)
+    return other.values if normalize == SHAPE or scale == 1 else other.values * scale
 
 
 def into_units(other: Mapping[str, Any], series: Mapping[str, Any], normalize: int, name: str) -> float:

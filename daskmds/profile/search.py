@@ -12,7 +12,7 @@ from daskmds.profile.nearest import nearest_windows
 from daskmds.profile.options import LEAST_WINDOW
 from daskmds.profile.rules import SHAPE, Rules, normalization
 from daskmds.profile.windows import FLAT, MISSING, rescaled
-from daskmds.variables import variable
+from daskmds.variables import facts_of, variable
 
 
 def search(
@@ -61,8 +61,7 @@ def search(
     if described.status[0] == FLAT:
         raise InputError("The query is constant, so it has no shape. Take another example, or set normalize to False.")
     starts, distances = nearest_windows(np.require(samples, np.float64, ["C", "W"]), described, rules, count)
-    about = dict(array.attrs)
-    name, units = about.pop("long_name"), about.pop("units", "unknown")
+    units = array.attrs.get("units", "unknown")
     distance = (distances, "z-normalised distance from the query", "1")
     if how != SHAPE:
         distance = distances / factor, "distance from the query", units
@@ -72,6 +71,5 @@ def search(
             "time": variable("match", array[array.dims[0]].values[starts], "time of the first sample"),
             "distance": variable("match", *distance),
         },
-        attrs={"window": rules.window, "normalize": rules.attrs()["normalize"], "series": name, **about}
-        | {"samples": array.size},
+        attrs={"window": rules.window, "normalize": rules.attrs()["normalize"]} | facts_of(array),
     )

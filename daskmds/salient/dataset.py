@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from daskmds.durations import HOUR
 from daskmds.profile.rules import RAW, SHAPE
 from daskmds.profile.windows import OK, Floats
 from daskmds.read.grid import step_of
 from daskmds.read.units import energy_of
 from daskmds.salient.picks import ROLE_MEANINGS, Picks, Profile, Starts
-from daskmds.variables import flags, variable, variable_name
+from daskmds.variables import facts_of, flags, variable, variable_name
 
 _EACH = "subsequence"
 _BASE_LOAD = 0.05  # the quantile of a window's samples
-_HOUR = 3.6e12  # nanoseconds
 
 
 def _most_frequent(words: Any) -> str:
@@ -42,7 +42,7 @@ def _energy(series: xr.DataArray, rows: Floats, units: str) -> dict[str, xr.Vari
     if not step or not energy_units or series.attrs["how"] in ("sum", "rise"):
         return {}
     above = rows.mean(1) - np.quantile(rows, _BASE_LOAD, axis=1, method="lower")
-    return {"energy": variable(_EACH, above * rows.shape[1] * step / _HOUR, "energy above the base load", energy_units)}
+    return {"energy": variable(_EACH, above * rows.shape[1] * step / HOUR, "energy above the base load", energy_units)}
 
 
 def _shares(values: Floats, start: Starts, m: int) -> dict[str, float]:
@@ -101,7 +101,5 @@ def assemble(series: xr.DataArray, source: Profile, picks: Picks, factor: float,
         "lag": variable("lag", np.arange(m), "samples from the start"),
         "pattern": variable("pattern", patterns, "family"),
     }
-    attrs = {name: value for name, value in series.attrs.items() if name not in ("long_name", "units")}
-    attrs |= {"series": series.attrs.get("long_name", "value"), "samples": series.size}
-    attrs |= _shares(series.values, start, m) | {"valid_windows": int(np.sum(windows.status == OK))}
+    attrs = facts_of(series) | _shares(series.values, start, m) | {"valid_windows": int(np.sum(windows.status == OK))}
     return xr.Dataset(variables, coords | _carried(series, start, m), attrs)

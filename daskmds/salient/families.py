@@ -53,7 +53,6 @@ class Model(NamedTuple):
     # Every window that it fits well enough to save more than that, overlapping or not.
     starts: Starts
     gains: Floats  # bits, net of that cost
-    is_known: bool = False  # from an earlier map
 
 
 class Members(NamedTuple):
@@ -88,7 +87,7 @@ def member_cost(windows: int) -> float:
 
 
 class Search:
-    first_new = 0  # the number of the first family that it finds
+    first_new = 0  # the number of the first family that it finds; those below are an earlier map's
 
     def __init__(self, profile: Profile) -> None:
         self.profile, self.shapes, self.m = profile, profile.shapes, profile.m
@@ -216,7 +215,7 @@ class Search:
         sample = sample[np.argsort(-self.savings(sample[: _CORE_SIZES[-1]], sample)[0], kind="stable")]
         core = sample[: self.core_size(sample)[0]]
         template = self.template(core, size / (size + _FEW), self.cost - np.log2(size))
-        return self.model(family, core, bounded(template, self.profile, ranked))._replace(is_known=True)
+        return self.model(family, core, bounded(template, self.profile, ranked))
 
     def seeds(self, allowed: Mask) -> Starts:
         """The lowest profile value of each half window, by what its neighbour saves on it."""
@@ -289,7 +288,7 @@ class Search:
         while models:
             shares = self.assign(models)
             families = np.array([model.family for model in models])
-            kept = self.worth_keeping(*shares, len(models)) | np.array([model.is_known for model in models])
+            kept = self.worth_keeping(*shares, len(models)) | (families < self.first_new)
             if not kept.all():
                 models = [model for model, keep in zip(models, kept, strict=True) if keep]
                 continue
@@ -319,7 +318,7 @@ def leading_families(profile: Profile, most: int) -> list[Members]:
     return found
 
 
-def as_picks(profile: Profile, models: list[Model], shares: Shares) -> tuple[Picks, Templates]:
+def as_picks(profile: Profile, models: list[Model], shares: Shares, first_new: int = 0) -> tuple[Picks, Templates]:
     """Each family's best first."""
     families, variants = np.array([model.family for model in models], np.int64), np.zeros(len(models), np.int64)
     templates: Templates = {}
@@ -327,7 +326,7 @@ def as_picks(profile: Profile, models: list[Model], shares: Shares) -> tuple[Pic
         own = templates.setdefault(models[label].family, [])
         variants[label] = len(own)
         model, members = models[label], shares.starts[shares.labels == label]
-        own.append(model.template if model.is_known else bounded(model.template, profile, members))
+        own.append(model.template if model.family < first_new else bounded(model.template, profile, members))
     starts, labels, gains = shares.take(np.lexsort((shares.starts, -shares.gains, families[shares.labels])))
     first = np.diff(families[labels], prepend=-1) > 0
     # A family's best member stands for its shape, which has to be written out once.

@@ -1,4 +1,4 @@
-"""The selection after an append: the earlier picks stay, and their families go on. See docs/selection.md."""
+"""The selection after an append: the earlier picks stay, and their families go on. See docs/lasting.md."""
 
 import numpy as np
 
@@ -62,4 +62,4 @@ def grow_families(
     """Only the windows that are new seed families, whose labels begin at `first_new`."""
     search = _Growth(profile, earlier, first_new, most_lost)
     found = search.models(search.unclaimed(search.seeds(profile.is_matched & is_new)), MOST_FAMILIES)
-    return as_picks(profile, *search.settled(search.known + found))
+    return as_picks(profile, *search.settled(search.known + found), first_new)

@@ -59,7 +59,7 @@ def project(
     >>> later.attrs["share_explained"] > 0.8
     True
     """
-    atlas = as_map(atlas)
+    atlas = _as_map(atlas)
     with writing(store) as writer:
         if writer and "profile" in attributes(writer):
             raise InputError(
@@ -73,8 +73,8 @@ def project(
         return result
 
 
-def as_map(given: Any) -> xr.Dataset:
-    atlas = dataset(given) if isinstance(given, xr.Dataset | xr.DataTree) else given
+def _as_map(given: Any) -> xr.Dataset:
+    atlas = dataset(given)
     if not isinstance(atlas, xr.Dataset | xr.DataArray | np.ndarray):
         atlas = open_result(given, "salient")
     if not (isinstance(atlas, xr.Dataset) and {"shape", "position", "family_size"} <= set(atlas)):

@@ -17,9 +17,9 @@ from daskmds.history.records import Records
 from daskmds.read.batches import Batch, hashed
 from daskmds.read.matrices import Dense
 from daskmds.read.switches import MOST_ITEMS
+from daskmds.store.cache import Cache
 from daskmds.store.results import fingerprint
 from daskmds.stream.blocks import Frame
-from daskmds.stream.cache import Cache
 from daskmds.stream.frames import Framing
 
 

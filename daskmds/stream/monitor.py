@@ -12,11 +12,11 @@ from daskmds.history.records import as_records
 from daskmds.progress import progress_bar
 from daskmds.read.batches import Roles
 from daskmds.store import alarms
+from daskmds.store.cache import Cache
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
 from daskmds.store.results import current, fingerprint, publish
 from daskmds.store.writer import Writer, writing
-from daskmds.stream.cache import Cache
 from daskmds.stream.dataset import assemble
 from daskmds.stream.epochs import Outcome, Reference, Settings, analyse
 from daskmds.stream.framed import Frames

@@ -133,15 +133,18 @@ def frame_names(result: xr.Dataset) -> list[str]:
     return local.strftime("%Y-%m-%d %H:%M" if (local == local.floor("min")).all() else "%Y-%m-%d %X").tolist()
 
 
+def _untested(states: Counter[str]) -> str:
+    return "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
+
+
 def watched(result: xr.Dataset) -> str:
     names, states = frame_names(result), Counter(meanings(result["status"]).tolist())
     last = names[result.attrs["reference"] - 1]
     reference = last if last == names[0] else f"{names[0]} to {last}"
-    untested = "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
     return (
         f"{counted(int(result['rows'].sum()), 'record')} of {counted(result.sizes['item'], 'item')}; the "
         f"{'first ' * ('refresh' in result.attrs)}reference is {reference}. Changed: {int(result['changed'].sum())} "
-        f"of {counted(states['tested'], 'frame')} tested.{untested}"
+        f"of {counted(states['tested'], 'frame')} tested.{_untested(states)}"
     )
 
 
@@ -165,10 +168,9 @@ def present_state(result: xr.Dataset) -> str:
 
 def judged(result: xr.Dataset) -> str:
     states = Counter(meanings(result["status"]).tolist())
-    untested = "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
     return (
         f"Unusual: {int(result['unusual'].sum())} of {counted(states['tested'], 'frame')} judged, with "
-        f"{counted(int(result['onset'].sum()), 'onset')}, by windows of {window(result)}.{untested}"
+        f"{counted(int(result['onset'].sum()), 'onset')}, by windows of {window(result)}.{_untested(states)}"
     )
 
 

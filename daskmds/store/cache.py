@@ -1,4 +1,4 @@
-"""What earlier runs worked out for a stream, by digests of its inputs, so that a run does only what is new."""
+"""What earlier runs worked out for frames, by digests of its inputs, so that a run does only what is new."""
 
 from typing import Any
 
