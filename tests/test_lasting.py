@@ -88,6 +88,8 @@ def test_numbers_outlast_forgetting_and_are_never_used_again(cli):
     cli("forget", "s", "--before", "2025-03-29")
     after = dm.salient_map(series, M, "s")
     assert picks(after) == picks(before.isel(subsequence=before["start"].values >= 4 * DAY))
+    kept = [*Path("s").glob("*/families*.parquet")]
+    assert {pd.read_parquet(path)["label"].min() for path in kept} == {after["time"].values[0].astype(int)}
     assert after.sizes["pattern"] == 2 and before.sizes["pattern"] == 3
     later = house(12, 9)[0][9 * DAY :]
     assert set(dm.salient_map(later, M, "s")["pattern"].values) - set(after["pattern"].values) == {3}

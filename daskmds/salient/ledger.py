@@ -134,5 +134,9 @@ def write(writer: Writer, atlas: xr.Dataset, profile: xr.Dataset) -> None:
     key, key_before = _keys(atlas.attrs["method"])
     if (before := writer.get(key)) != data:
         if before and (entries := decode(before)) and entries[1]["name"] != atlas.attrs["fingerprint"]:
-            writer.put(key_before, before)
+            at = labels.searchsorted(old := entries[0]["label"].to_numpy()).clip(max=len(labels) - 1)
+            if ((labels[at] == old) & np.isfinite(values[at])).all():
+                writer.put(key_before, before)
+            elif writer.get(key_before) is not None:  # no copy may outlast readings that were forgotten
+                writer.delete(key_before)
         writer.put(key, data)
