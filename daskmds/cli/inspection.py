@@ -1,5 +1,6 @@
 """`daskmds inspect`: how input is read, what it holds, and the command to go on with."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from itertools import compress
@@ -18,8 +19,9 @@ from daskmds.history.records import as_records
 from daskmds.history.series import from_files
 from daskmds.profile.options import LEAST_WINDOW
 from daskmds.profile.periods import periods
-from daskmds.read import columns, forms
+from daskmds.read import columns, forms, log_columns
 from daskmds.read.batches import Roles
+from daskmds.read.cells import TIMES, plain
 from daskmds.read.contents import Broken, Facts
 from daskmds.read.files import File, expand
 from daskmds.read.formats import open_tables
@@ -29,13 +31,16 @@ from daskmds.read.options import checked
 from daskmds.read.records import reader_of
 from daskmds.read.schema import SeveralColumns, first_schema
 from daskmds.read.tables import Table
+from daskmds.read.thresholds import NO_READING
 from daskmds.read.time_formats import SPREADSHEET, UNITS, WRITTEN, Clock
 from daskmds.read.zones import NO_ZONE, to_wall
 
-_OF_RECORDS = {"record", "item", "columns", "ignore", "present", "absent"}
-_OF_SERIES = {"column", "every", "how", "max_gap", "cumulative", "duplicates", "total_row", "missing", "decimal"}
+_OF_RECORDS = {"record", "item", "columns", "ignore", "present", "absent", "slot", "end", "state", "above"}
+_OF_SERIES = {"column", "every", "how", "max_gap", "cumulative", "duplicates", "total_row", "missing"}
 _OF_SERIES |= {"carry", "name", "units"}
 _SHOWN, _COLUMNS = 5, 30
+_SLOT = "10min"  # that is suggested
+_RANK = re.compile(r"priority|prio|severity|level|class|duration")  # numbers in a log that are no readings
 
 
 class _Report:
@@ -173,11 +178,18 @@ def _records(report: _Report, files: list[File], given: Facts, flags: Facts) -> 
     table, uses, _ = jobs[0]
     if form != "baskets":
         roles = dict.fromkeys(uses.items, "item") | dict.fromkeys(uses.record, "record") | {uses.item: "item"}
+        roles |= {k: f"item, on above {own:.15g}" for k, own in (uses.readings.above if uses.readings else {}).items()}
+        roles |= dict.fromkeys(uses.log.columns, "end" if uses.log.end else "state") if uses.log else {}
         _columns(report, table, roles | dict.fromkeys(uses.clock.columns if uses.clock else (), "time"))
         _clock(report, table, uses.clock, reader.date_order, reader.source.zone)
     batches = [chunk.load() for chunk in records.chunks(by_time=False)]
     count, items = sum(batch.rows for batch in batches), list(dict.fromkeys(k for own in batches for k in own.items))
+    if uses.log:
+        text = f"{counted(history.rows, 'line')}, as {uses.log.lines}, in slots of {asked['slot']}"
+        report.add("Log", text, lines=history.rows, slot=asked["slot"], **uses.log.noted(table))
     report.add("Records", f"{count:,} in {form} form, with {counted(len(items), 'item')}", form=form, records=count)
+    if left_out := history.counts["rows incomplete"]:
+        report.add("Left out", f"{counted(left_out, 'row')} without a reading. {NO_READING}", rows_incomplete=left_out)
     for row in range(min(_SHOWN, batches[0].rows)):
         one = batches[0].cut(row, row + 1)
         time = "" if one.times is None else f"{to_wall(one.times, reader.source.zone)[0]}  "
@@ -194,15 +206,39 @@ def _records(report: _Report, files: list[File], given: Facts, flags: Facts) -> 
     return ["monitor", "--frame", frame, "--reference", str(min(28, max(frames // 3, 1)))]
 
 
+def _as_log(table: Table, given: Facts) -> Facts:
+    """The options still lacking, if this is an event log: it has codes and no readings, or is a map's picks."""
+    is_log = bool(given.keys() & {"slot", "end", "state"}) or given.get("form") == "events"
+    code = log_columns.code_column(table)
+    if not is_log:
+        is_other = given.keys() & {*_OF_SERIES, "record", "columns", "above", "form"} or given.get("time") is False
+        if is_other or forms.has_record_ids(table) or (code is None and "item" not in given):
+            return {}
+        others = [k for k in range(min(table.width, 50)) if k != code]
+        has_time = "time" in given or any(table.look(k) in TIMES or columns.is_unix_time(table, k) for k in others)
+        numeric = [k for k in others if table.look(k) == "number" and not _RANK.search(plain(table.names[k]))]
+        switches = [k for k in others if columns.is_switch(table, k)]
+        has_readings = any(k not in switches and not columns.is_counter(table, k) for k in numeric)
+        is_wide = code is not None and columns.is_switch(table, code)
+        is_picks = code is not None and plain(table.names[code]) == "family" and log_columns.named_ends(table, [code])
+        is_log = has_time and ("item" in given or bool(is_picks) or not (has_readings or is_wide))
+    lacking = {"slot": _SLOT} | ({} if code is None else {"item": table.names[code]})
+    return {name: value for name, value in lacking.items() if is_log and name not in given}
+
+
 def _holds_records(table: Table, given: Facts) -> bool:
     """By the options, or else if it is a long table, has several switches, or has no numbers."""
-    if given.keys() & {*_OF_RECORDS, *_OF_SERIES, "form"}:
+    if given.keys() & {*_OF_RECORDS, *_OF_SERIES, "decimal", "form"}:
         return bool(given.keys() & _OF_RECORDS) or given.get("form", "days") != "days"
     if forms.is_long(table):
         return True
     looks = [table.look(k) for k in range(min(table.width, 50))]
     switches = sum(columns.is_switch(table, k) for k in range(len(looks)))
     return (switches > 1 and 2 * switches >= len(looks)) or not {"number", "switch"} & set(looks)
+
+
+def _spelt(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _words(given: Facts) -> list[str]:
@@ -213,10 +249,11 @@ def _words(given: Facts) -> list[str]:
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif isinstance(value, dict):
-            words += [word for key, values in value.items() for one in values for word in (f"--{flag}", f"{key}={one}")]
+            pairs = ((key, one) for key, own in value.items() for one in (own if isinstance(own, list) else [own]))
+            words += [word for key, one in pairs for word in (f"--{flag}", f"{key}={_spelt(one)}")]
         else:
             values = value if isinstance(value, list | tuple) else [value]
-            words += [word for one in values for word in (f"--{flag}", str(one))]
+            words += [word for one in values for word in (f"--{flag}", _spelt(one))]
     return words
 
 
@@ -232,6 +269,9 @@ def inspect(input: Sequence[str], skip_broken: bool = False, allow_jumps: bool =
         report.add("File", table.file.name + others, file=table.file.name, files=len(files))
         _layout(report, table)
         try:
+            if lacking := _as_log(table, given):
+                report.add("Note", f"taken as an event log, with {shlex.join(_words(lacking))}")
+                given |= lacking
             if not _holds_records(table, given):
                 command, *more = _series(report, files, table, given, flags)
             elif given.keys() & _OF_SERIES and given.keys() & _OF_RECORDS:

@@ -156,18 +156,58 @@ def _list(name: str, metavar: str, help: str) -> Decorator:
     return option(name, metavar=f"{metavar},...", multiple=True, callback=_names, help=help)
 
 
-_FORMS = ["wide", "long", "baskets"]
+def _or_none(name: str, help: str, help_of_none: str) -> Decorator:
+    """A column, or with --no-NAME False."""
+
+    def value(context: click.Context, _: click.Parameter, column: str | None) -> str | bool | None:
+        return False if context.params.pop(f"no_{name}", False) is True else column
+
+    return _together(
+        option(f"--{name}", metavar="COLUMN", callback=value, help=help),
+        option(f"--no-{name}", is_flag=True, is_eager=True, help=help_of_none),
+    )
+
+
+def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> float | dict[str, float] | None:
+    """Beside named columns, a bare number serves all the others."""
+    found: dict[str, float] = {}
+    for name, number in (text.rpartition("=")[::2] for text in texts):
+        try:
+            threshold = float(number)
+        except ValueError:
+            raise click.BadParameter("write it as NUMBER or COLUMN=NUMBER.") from None
+        if found.setdefault(name, threshold) is not threshold:
+            raise click.BadParameter(f"{name or 'all columns'} may have only one threshold.")
+    return found[""] if list(found) == [""] else {name or "*": own for name, own in found.items()} or None
+
+
+_FORMS = ["wide", "long", "baskets", "events"]
 
 items = _together(
     option("--record", metavar="COLUMN", help="The record ids of a long table, or several as in TILL,RECEIPT."),
-    option("--item", metavar="COLUMN", help="The items of a long table."),
-    _list("--columns", "COLUMN", "The items of a wide table; 0-19 is a range of positions. [default: all]"),
+    option("--item", metavar="COLUMN", help="The items of a long table, or the codes of an event log."),
+    option("--slot", metavar="DURATION", help="Read an event log, and make a record of each slot so long."),
+    _or_none("end", "When a log's events end. Found unasked if its name says so.", "The log has no ends."),
+    _or_none("state", "A log's ON and OFF. Found unasked if that is clear.", "The log has no states."),
+    option(
+        "--above",
+        metavar="[COLUMN=]NUMBER",
+        multiple=True,
+        callback=_thresholds,
+        help="Readings above this are on. May be repeated.",
+    ),
+    _list("--columns", "COLUMN", "The items of a wide table, also as globs or as 0-19 for positions. [default: all]"),
     _list("--ignore", "COLUMN", "Columns of a wide table that are no items."),
     _list("--present", "VALUE", "Further values that count as yes."),
     _list("--absent", "VALUE", "Further values that count as no; '' is the empty cell."),
 )
 
-records = _together(items, option("--form", type=click.Choice(_FORMS), help="Where the files do not show it."), table)
+records = _together(
+    items,
+    option("--decimal", type=click.Choice(".,"), help="The decimal mark, where readings are ambiguous."),
+    option("--form", type=click.Choice(_FORMS), help="Where the files do not show it."),
+    table,
+)
 
 inspection = _together(
     click.argument("input", nargs=-1, required=True),

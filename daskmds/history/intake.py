@@ -8,12 +8,13 @@ import numpy as np
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError, listing
-from daskmds.history import copies, ids, jumps, late, mixed, nameless, options, overlaps, versions
+from daskmds.history import copies, ids, jumps, late, logs, mixed, nameless, options, overlaps, versions
 from daskmds.history.held import History, split
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
 from daskmds.read.contents import Broken, Content, Facts
 from daskmds.read.files import File
+from daskmds.read.thresholds import NO_READING
 from daskmds.store.results import fingerprint
 
 
@@ -94,7 +95,10 @@ class Intake:
 
     def _entry(self, content: Content) -> Entry:
         history = self.history
-        parts = [history.parts.keep(piece) for piece in content.pieces if piece.rows]
+        parts = []
+        for piece in content.pieces:
+            parts += [history.parts.keep(piece)] if piece.rows else []
+            history.counts["rows incomplete"] += getattr(piece, "gaps", 0)
         kept = history.since(parts, self.manifest.forgotten_before)
         history.counts["rows forgotten"] += sum(part.rows for part in parts) - sum(part.rows for part in kept)
         if content.version is not None:
@@ -149,6 +153,8 @@ class Intake:
 
     def _no_rows(self) -> str:
         names = f"in {listing(self._given)}: no rows below the header" if self._given else "yet. Give some input"
+        if self.history.counts["rows incomplete"]:
+            names = f"with a reading in every column. {NO_READING}"
         if (limit := self.manifest.forgotten_before) is not None:
             names = f"from {stamp(limit)} on, and all before is forgotten. `daskmds forget --before` sets another time"
         return f"There are no {'readings' if self.history.kind == 'series' else 'records'} {names}."
@@ -199,7 +205,10 @@ class Intake:
         if comparable and keys.times is not None:
             start = latest.times.min() if lost.any() else None
             stays[earlier], lost[earlier] = versions.earlier_by_time(keys.take(earlier), given, start)
-            if start is not None and may_roll and versions.is_rotated(latest, given):
+            if logs.is_log(old) and logs.is_log(new):
+                lines = logs.Lines.of(history, old.parts), logs.Lines.of(history, new.parts)
+                stays, lost = logs.succession(*lines, earlier, may_roll)
+            elif start is not None and may_roll and versions.is_rotated(latest, given):
                 is_wide = new.kind.get("the form") == "wide"
                 stays[~earlier], lost[~earlier] = self._rotated(new.name, latest, given, is_wide), False
             elif start is not None:

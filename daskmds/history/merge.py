@@ -42,14 +42,14 @@ def counted(history: History, entries: list[Entry], newcomer: str | None = None)
     Rows without a file's name were compared when they came, unless they are the `newcomer`.
     """
     parts, overlap = [part for entry in entries for part in entry.parts], history.manifest.options.get("overlap")
-    is_timed, is_long = bool(span(parts[:1])), entries[0].kind.get("the form") == "long"
+    is_timed, are_lines = bool(span(parts[:1])), entries[0].kind.get("the form") in ("long", "events")
     runs, before = list[tuple[Entry, list[int]]](), 0
     for entry in entries:
         runs += [(entry, [before + k for k in run]) for run in _runs(entry) if entry.origin == "file" or not is_timed]
         before += len(entry.parts)
     names, own = [entry.name for entry, _ in runs], [[parts[k] for k in run] for _, run in runs]
     repeats: dict[int, Mask] = {}
-    if is_long or (is_timed and history.kind == "series"):  # equal lines count once in a record, readings on the grid
+    if are_lines or (is_timed and history.kind == "series"):  # equal ones count once in a record, or on the grid
         repeats = _half_written(history, parts) if is_timed else {}
     elif len(runs) > 1:
         if is_timed:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from daskmds.durations import stamp
 from daskmds.errors import InputError
-from daskmds.history import merge, overlaps, versions
+from daskmds.history import logs, merge, overlaps, versions
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.history.overlaps import Keys, Mask, Verdict
@@ -57,6 +57,16 @@ def _by_time(history: History, held: list[Entry], arrivals: list[Entry], revise:
         _pass_over(history, arrivals[0], new_known)
 
 
+def _as_lines(history: History, held: list[Entry], arrival: Entry, revise: bool) -> None:
+    """A log's lines always add, and equal ones count once. With `revise`, a line takes the place of its event's."""
+    old, new = (logs.Lines.of(history, [part for entry in own for part in entry.parts]) for own in (held, [arrival]))
+    if revise:
+        history.give_way(arrival.name, old.keys, lost := old.are_changed_by(new), revise)
+        history.keep_rows(held, ~lost)
+        old = old.take(~lost)
+    _pass_over(history, arrival, new.are_told_by(old.take(~old.keys.loose)))
+
+
 def _pass_over(history: History, arrival: Entry, known: Mask) -> None:
     history.manifest.files[arrival.name] = arrival._replace(parts=history.cut(arrival.parts, ~known))
     if known.all():
@@ -103,6 +113,9 @@ def settle(history: History, arrivals: list[Entry], revise: bool) -> None:
     held = [entry for entry in others if is_nameless or entry.origin != "file"]
     was, now = _span(held), _span(arrivals)
     if was and now and (held := _near(held, now)) and (arrivals := _near(arrivals, was)):
-        _by_time(history, held, arrivals, revise)
+        if not logs.is_log(arrivals[0]) or not all(map(logs.is_log, held)):
+            _by_time(history, held, arrivals, revise)
+        elif is_nameless:
+            _as_lines(history, held, arrivals[0], revise)
     elif held and is_nameless and not was and not now:
         _by_order(history, held, arrivals[0], revise)

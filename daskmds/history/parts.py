@@ -16,6 +16,7 @@ from daskmds.history.jumps import stretches
 from daskmds.history.manifest import Manifest, Part
 from daskmds.read.batches import Batch
 from daskmds.read.contents import Facts, Rows
+from daskmds.read.events import OFF, ON, OPEN
 from daskmds.read.matrices import Dense, Sparse
 from daskmds.read.readings import Readings
 from daskmds.store import parquet
@@ -31,6 +32,9 @@ def _as_table(rows: Any) -> tuple[pa.Table, Facts]:
         return pa.table(columns | {f"carried {k}" if k else "value": row for k, row in enumerate(rows.values)}), {}
     columns |= {} if rows.groups is None else {"by": pa.array(rows.labels, pa.string()).take(rows.groups)}
     columns |= {} if rows.ids is None else {"record": rows.ids}
+    if rows.ends is not None:
+        columns["end"] = pa.array(rows.ends.view("M8[ns]"), mask=rows.ends <= OFF)
+        columns["on"] = pa.array(rows.ends == ON, mask=(rows.ends != ON) & (rows.ends != OFF))
     names, arrays, matrix = list(columns), list(columns.values()), rows.matrix
     facts = {"marks": names, "items": rows.items, "labels": rows.labels}
     if isinstance(matrix, Dense):
@@ -56,9 +60,10 @@ def _from_table(table: pa.Table, facts: Facts) -> Rows:
     else:
         matrix = Sparse(lists.offsets.to_numpy().copy(), places(lists.values, items), len(items))
     groups = places(marks["by"], facts["labels"]).astype(np.int64) if "by" in marks else None
-    return Batch(
-        items, matrix, times, groups, facts["labels"], marks["record"].to_numpy() if "record" in marks else None
-    )
+    ids, ends = marks["record"].to_numpy() if "record" in marks else None, None
+    if "end" in marks:
+        ends = pc.coalesce(marks["end"].cast(pa.int64()), pc.if_else(marks["on"], ON, OFF), OPEN).to_numpy()
+    return Batch(items, matrix, times, groups, facts["labels"], ids, ends=ends)
 
 
 class Parts:

@@ -1,4 +1,4 @@
-"""`read_records`: the records of files as a lazy DataFrame, in which those that repeat count once."""
+"""`read_records`: the records of files or a table as a lazy DataFrame, in which those that repeat count once."""
 
 import warnings
 from collections import defaultdict
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from daskmds import tasks
+from daskmds.durations import Duration
 from daskmds.errors import InputError, listing
 from daskmds.history import ids, overlaps
 from daskmds.history.held import History
@@ -19,12 +20,14 @@ from daskmds.history.options import adopt
 from daskmds.history.overlaps import Keys, Mask
 from daskmds.read import options
 from daskmds.read.batches import Batch, Roles
-from daskmds.read.contents import Broken, Facts
-from daskmds.read.files import File, Paths, expand
+from daskmds.read.contents import Broken, Content, Facts
+from daskmds.read.dataframes import Partitions
+from daskmds.read.files import File, Paths, expand, natural
 from daskmds.read.long import whole_records
 from daskmds.read.record_reader import Reader
 from daskmds.read.records import reader_of
-from daskmds.read.sources import Source, source_of
+from daskmds.read.slots import slots_of
+from daskmds.read.sources import Source, is_table, source_of
 from daskmds.read.tables import Column
 from daskmds.read.time_columns import Time
 from daskmds.store.objects import Location, existing
@@ -45,19 +48,28 @@ class RecordFiles(NamedTuple):
         return self._replace(asked=self.asked | options.checked(given))
 
 
+class LogTable(NamedTuple):
+    """An event log that was given as a DataFrame."""
+
+    lines: Content
+    slot: str
+
+
 @dataclass(frozen=True)
 class _Partition:
     reader: Reader
     job: tuple[Any, ...]
     token: str
-    of: RecordFiles | None = None  # in the first only, since each is sent to a worker
+    of: RecordFiles | LogTable | None = None  # in the first only, since each is sent to a worker
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
 
 def _read(partition: _Partition) -> pd.DataFrame:
-    return partition.reader.frame(*partition.job) if partition.job else partition.reader.empty_frame()
+    reader = partition.reader
+    read: Any = reader.slot_frame if reader.source.form == "events" else reader.frame
+    return read(*partition.job) if partition.job else reader.empty_frame()
 
 
 def _spans(partitions: list[_Partition]) -> list[tuple[str, int, int]]:
@@ -102,7 +114,7 @@ def _checked_lines(partitions: list[_Partition], *surveys: list[tuple[str, list[
     files, given = defaultdict[str, list[Batch]](list), partitions[0].of
     for name, batches in (pair for survey in surveys for pair in survey):
         files[name] += batches
-    if given and given.asked.get("overlap") != "repeat":
+    if isinstance(given, RecordFiles) and given.asked.get("overlap") != "repeat":
         ids.refuse_shared(files, files, given.found["record"])
     return [batch for own in files.values() for batch in own]
 
@@ -131,7 +143,7 @@ def _frame(partitions: list[_Partition]) -> Any:
 
     reader = partitions[0].reader
     frame = dd.from_map(_read, partitions, meta=reader.empty_frame(), enforce_metadata=False)
-    jobs = [one.job for one in partitions if one.job]
+    jobs = [one.job for one in partitions if one.job and reader.source.form != "events"]
     if len({table.file.name for table, _, _ in jobs}) < 2 and not any(uses.tills for _, uses, _ in jobs):
         return frame
     if reader.source.form == "long":
@@ -141,10 +153,38 @@ def _frame(partitions: list[_Partition]) -> Any:
     return frame.map_partitions(_without, repeats, meta=reader.empty_frame(), enforce_metadata=False)
 
 
+def _of_jobs(reader: Reader, jobs: list[Any], given: RecordFiles | LogTable) -> Any:
+    first, *others = (_Partition(reader, job, tasks.unique()) for job in jobs or [()])
+    return _frame([replace(first, of=given), *others])
+
+
+def _of_log(reader: Reader, lines: list[Any], given: RecordFiles | LogTable) -> Any:
+    """Only all of a log's lines tell its columns, so they are read at once. Its slots are filled lazily."""
+    lines = [own for own in lines if own.rows]
+    chunks = slots_of(lines, reader.asked["slot"], reader.source.zone) if lines else []
+    codes = sorted(chunks[0].items if chunks else (), key=natural)
+    reader = replace(reader, items={code: "time " if code == "time" else code for code in codes})
+    return _of_jobs(reader, [(slots,) for slots in chunks], given)
+
+
+def _of_table(table: Any, asked: Facts) -> Any:
+    partitions = Partitions(table, asked)
+    if partitions.reader.source.form != "events":
+        return partitions.records()
+    lines = partitions.lines()
+    return _of_log(partitions.reader, list(lines.pieces), LogTable(lines, asked["slot"]))
+
+
 def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> Any:
     broken, found = Broken(given.skip_broken, len(given.files) > 1), dict(given.found)
     reader, jobs = reader_of(given.files, given.asked, found, broken) or (None, [])
-    if reader and given.skip_broken:
+    lines: list[Any] = []
+    if reader and reader.source.form == "events":
+        for content in reader.contents(jobs):
+            with broken.blaming(content.name):
+                lines += list(content.pieces)
+        reader = reader if lines else None
+    elif reader and given.skip_broken:
         new = [
             job for job in jobs if not (job[0].file.name in held and job[0].file.has(held[job[0].file.name].version))
         ]
@@ -159,9 +199,9 @@ def _lazy(given: RecordFiles, held: Mapping[str, Any]) -> Any:
         raise InputError(next(iter(broken.values()), f"There are no records in {names}: no rows below the header."))
     for fault in broken.values():
         warnings.warn(f"Set aside: {fault}", stacklevel=3)
-    jobs = [job for job in jobs if job[0].file.name not in broken] or [()]
-    first, *others = (_Partition(reader, job, tasks.unique()) for job in jobs)
-    return _frame([replace(first, of=given._replace(found=found)), *others])
+    if reader.source.form == "events":
+        return _of_log(reader, lines, given._replace(found=found))
+    return _of_jobs(reader, [job for job in jobs if job[0].file.name not in broken], given._replace(found=found))
 
 
 def _partitions_of(records: Any) -> list[_Partition]:
@@ -174,7 +214,14 @@ def _partitions_of(records: Any) -> list[_Partition]:
 
 def files_of(records: Any) -> RecordFiles | None:
     """The files of a Dask DataFrame whose expression does nothing but read them."""
-    return next((first.of for first in _partitions_of(records)), None)
+    given = next((first.of for first in _partitions_of(records)), None)
+    return given if isinstance(given, RecordFiles) else None
+
+
+def log_of(records: Any, roles: Roles) -> LogTable | None:
+    """The lines of a Dask DataFrame whose expression does nothing but cut a table's into slots."""
+    given = next((first.of for first in _partitions_of(records)), None)
+    return given if isinstance(given, LogTable) and roles.by is None else None
 
 
 def _whole_records(partitions: list[_Partition], *surveys: Any) -> Batch:
@@ -186,13 +233,17 @@ def _whole_records(partitions: list[_Partition], *surveys: Any) -> Batch:
 def batches_of(records: Any, roles: Roles) -> Source:
     """The whole records of any input. Files are read anew if the roles name columns that their reader lacked."""
     partitions = _partitions_of(records)
-    if partitions and (given := partitions[0].of):
+    if partitions and isinstance(given := partitions[0].of, RecordFiles):
         if given.named(roles) != given or "by" in given.asked:
             records = _lazy(given.named(roles), {})
             partitions = _partitions_of(records)
         source, roles = partitions[0].reader.source, Roles(by=partitions[0].reader.source.by)
         if source.form == "long" and partitions[0].job:  # without the DataFrame, whose check reads the files again
             return source._replace(batches=[_call("whole", _whole_records, partitions, *_surveys(_lines, partitions))])
+    if partitions and partitions[0].reader.source.form == "events" and roles.by is None:
+        return partitions[0].reader.source._replace(
+            batches=[tasks.task(job.batch) for one in partitions for job in one.job]
+        )
     source = source_of(records, roles)
     if source.form == "long" and source.batches:
         return source._replace(batches=[dask.delayed(whole_records, pure=False)(*source.batches)])
@@ -200,11 +251,15 @@ def batches_of(records: Any, roles: Roles) -> Source:
 
 
 def read_records(
-    paths: Paths,
+    paths: Paths | pd.DataFrame,
     time: Time = None,
     record: Column | Sequence[Column] | None = None,
     item: Column | None = None,
     *,
+    slot: Duration | None = None,
+    end: Time = None,
+    state: Column | None = None,
+    above: float | Mapping[str, float] | None = None,
     columns: Sequence[Column] | None = None,
     ignore: Sequence[Column] | None = None,
     present: Sequence[object] | None = None,
@@ -214,6 +269,7 @@ def read_records(
     where: Mapping[str, object] | None = None,
     timezone: str | None = None,
     time_format: str | None = None,
+    decimal: str | None = None,
     sheet: Column | Sequence[Column] | None = None,
     header: int | None = None,
     encoding: str | None = None,
@@ -223,22 +279,30 @@ def read_records(
     overlap: str | None = None,
     skip_broken: bool = False,
 ) -> Any:
-    """Read files of binary records lazily.
+    """Read binary records lazily: wide or long tables, baskets, event logs, or readings above a threshold.
 
     Parameters
     ----------
-    paths : path, glob, folder or URL, or a list of them
+    paths : path, glob, folder or URL, or a list of them; or a pandas or Dask DataFrame
         In any format that `read_series` reads.
-    time, where, timezone, time_format, sheet, header, encoding, separator, quote
+    time, where, timezone, time_format, decimal, sheet, header, encoding, separator, quote
         As for `read_series`.
     record, item : str or int, optional
         The columns of a long table, which has one line for each item of a record. `record` may be several, as in
         ``["till", "receipt"]``; ``"file"`` among them stands for the file's name.
+    slot : duration, optional
+        Read an event log, with a time and a code (`item`) on each line. Each slot is a record, empty ones too.
+    end, state : str, int or False, optional
+        A log's column of ends, or of states such as ON and OFF. By default one that clearly is such; False for none.
+    above : number or mapping, optional
+        Readings above this are on: one number for all columns, or ``{"Kettle": 500}`` for only those. A row that
+        lacks a reading is left out.
     columns, ignore : list, optional
-        The columns of a wide table that are items, or that are not. ``"0-19"`` is a range of positions.
+        The columns of a wide table that are items, or that are not. Names may be globs, and ``"0-19"`` is a range
+        of positions.
     present, absent : list, optional
         Further values that count as yes and as no, such as ``["abstain", ""]``. Any other is refused.
-    form : {"wide", "long", "baskets"}, optional
+    form : {"wide", "long", "baskets", "events"}, optional
         Where the files do not show it.
     by : str or int, optional
         A column to keep as it is, for frames.
@@ -256,21 +320,29 @@ def read_records(
 
     Examples
     --------
-    >>> import pathlib, tempfile, daskmds as dm
+    >>> import pathlib, tempfile, pandas as pd, daskmds as dm
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = pathlib.Path(folder, "alarms.csv").write_text("pump;valve\\nON;off\\non;on\\n")
     ...     dm.read_records(folder).compute()
        pump  valve
     0  True  False
     1  True   True
+    >>> log = pd.DataFrame({"time": pd.to_datetime(["2025-01-01 06:05", "2025-01-01 06:21"]), "code": ["E1", "E2"]})
+    >>> dm.read_records(log, item="code", slot="10min").compute()
+                     time     E1     E2
+    0 2025-01-01 06:00:00   True  False
+    1 2025-01-01 06:10:00  False  False
+    2 2025-01-01 06:20:00  False   True
     """
     asked = options.checked(
         {"time": time, "record": record, "item": item, "columns": columns, "ignore": ignore, "form": form, "by": by}
         | {"present": present, "absent": absent, "where": where, "timezone": timezone, "time_format": time_format}
         | {"overlap": overlap, "sheet": sheet, "header": header, "encoding": encoding, "separator": separator}
-        | {"quote": quote},
+        | {"quote": quote, "slot": slot, "end": end, "state": state, "above": above, "decimal": decimal},
         of_records=True,
     )
     manifest = History(existing(store), "records").manifest
     found = {} if adopt(manifest, asked, revise=True) else manifest.found
+    if is_table(paths):
+        return _of_table(paths, manifest.options)
     return _lazy(RecordFiles(expand(paths), manifest.options, found, skip_broken), manifest.files)

@@ -5,20 +5,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+import pandas as pd
+
 from daskmds import tasks
 from daskmds.history import merge
 from daskmds.history.held import History
 from daskmds.history.intake import Intake
 from daskmds.history.manifest import Part, span
 from daskmds.history.overlaps import Mask
-from daskmds.history.read_records import RecordFiles, files_of
+from daskmds.history.read_records import RecordFiles, files_of, log_of
 from daskmds.progress import progress_bar
-from daskmds.read import options
+from daskmds.read import events, options
 from daskmds.read.batches import Batch, Roles, respelt
 from daskmds.read.contents import Content, Facts
 from daskmds.read.files import natural
 from daskmds.read.long import whole_records
 from daskmds.read.records import reader_of
+from daskmds.read.slots import slots_of
 from daskmds.read.sources import source_of
 from daskmds.store.objects import Objects
 from daskmds.store.results import fingerprint
@@ -44,6 +48,20 @@ class Records(NamedTuple):
         batch = self.history.parts.load(part.name)
         return batch if counts is None else batch.take(counts.nonzero()[0])
 
+    @property
+    def longest_pause(self) -> int:
+        """Of a log, the most nanoseconds between successive times of its lines in its last 7 days; else 0."""
+        if self.kind["the form"] != "events":
+            return 0
+        parts = (part for entry in self.history.manifest.held() for part in entry.parts)
+        return events.longest_pause(self._load(part, None) for part in parts)
+
+    def _slots(self, lines: list[Batch]) -> list[Chunk]:
+        history, manifest = self.history, self.history.manifest
+        history.counts["rows repeated"] = history.rows - len(pd.unique(np.concatenate([own.hashes() for own in lines])))
+        chunks = slots_of(lines, manifest.options["slot"], manifest.zone())
+        return [Chunk(fingerprint(*slots), int(slots.times[0]), slots.batch) for slots in chunks]
+
     def chunks(self, by_time: bool) -> list[Chunk]:
         """Every record once, in the order given or in that of the files' first times."""
         history, entries = self.history, self.history.manifest.held()
@@ -51,6 +69,8 @@ class Records(NamedTuple):
         merged = [(part, own) for part, own in merge.counted(history, entries) if own is None or own.any()]
         counted = sum(part.rows if own is None else int(own.sum()) for part, own in merged)
         parts = [part for part, _ in merged]
+        if self.kind["the form"] == "events":
+            return self._slots([self._load(*pair) for pair in merged])
         if self.kind["the form"] == "long":
             lines = [self._load(*pair) for pair in merged]
             whole, blank_lines = whole_records(*lines), counted - sum(int(own.matrix.counts().sum()) for own in lines)
@@ -98,6 +118,9 @@ def as_records(
             intake.take(
                 _spelt_as_held(own, manifest.found) for own in (reader.contents(jobs, advance) if reader else ())
             )
+        return Records(history)
+    if log := log_of(given, roles):
+        Intake(history, asked | {"slot": log.slot}, skip_broken=False, **flags).take([log.lines])
         return Records(history)
     source = source_of(given, roles)
     with progress_bar("records", len(source.batches), progress) as advance:

@@ -40,6 +40,8 @@ class Batch:
     ids: Words | None = None  # of a long table, whose rows are then its lines: their hashed record ids
     unended: bool = False
     tills: Mapping[str, Words] | None = None  # of lines just read: by column, hashes of what may tell records apart
+    ends: Times | None = None  # of an event log, whose rows are then its lines; see `events`
+    gaps: int = 0  # of records just read: how many more were left out, for lack of a reading
 
     @property
     def rows(self) -> int:
@@ -51,21 +53,22 @@ class Batch:
 
     def arrays(self) -> dict[str, Any]:
         """The arrays with one entry a record."""
-        return {name: array for name in ("times", "groups", "ids") if (array := getattr(self, name)) is not None}
+        names = "times", "groups", "ids", "ends"
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
 
     def take(self, rows: Indices) -> "Batch":
         arrays = {name: array[rows] for name, array in self.arrays().items()}
         return replace(self, matrix=self.matrix.take(rows), unended=False, tills=None, **arrays)
 
     def bare(self) -> "Batch":
-        return replace(self, times=None, ids=None)
+        return replace(self, times=None, ids=None, ends=None)
 
     def hashes(self) -> Words:
         """Of each row's items by name, so that neither the columns' order nor absent items matter."""
         hashes = self.matrix.sums(hashed(list(map(folded, self.items))))
         if self.groups is not None:
             hashes += np.uint64(3) * hashed(self.labels)[self.groups]
-        for array in self.ids, self.times:
+        for array in self.ids, self.times, self.ends:
             hashes = hashes if array is None else pd.util.hash_array(hashes) + pd.util.hash_array(array)
         return hashes
 

@@ -52,6 +52,10 @@ def is_row_number(table: Table, column: int) -> bool:
     return bool(unnamed) and _rising(table, column) is not None
 
 
+def is_note(name: str) -> bool:
+    return bool(_NOTES.search(name))
+
+
 def is_place(name: str) -> bool:
     """Whether a column is named for where readings are taken."""
     return bool(re.fullmatch(rf"{_METER}|({_PLACE})([\W_]?(id|no|number|name))?", plain(name)))
@@ -112,7 +116,7 @@ def value_columns(table: Table, looks: list[str], taken: Sequence[int]) -> list[
     # A column that is empty in its first rows may hold numbers later.
     numeric = [k for k in free if looks[k] == "number"] or [k for k in free if looks[k] in ("switch", "nothing")]
     if table.named and len(table.sample(0)) >= 150:
-        numeric += [k for k in free if looks[k] == "nothing" and k not in numeric and not _NOTES.search(table.names[k])]
+        numeric += [k for k in free if looks[k] == "nothing" and k not in numeric and not is_note(table.names[k])]
 
     def aside(k: int) -> bool:
         name = plain(table.names[k])

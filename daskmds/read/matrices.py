@@ -30,6 +30,15 @@ class Dense:
             _pack_rows(np.ascontiguousarray(cells).view(np.uint8), bits, np.empty(items, np.uint64))
         return cls(bits, rows)
 
+    @classmethod
+    def of_runs(cls, codes: Indices, firsts: Indices, stops: Indices, rows: int, items: int) -> "Dense":
+        """From the first record and the stop of each run of an item. The runs of one item do not overlap."""
+        bits, full, edges = np.zeros((items, rows // 64 + 1), np.uint64), ~np.uint64(0), np.append(firsts, stops)
+        # An edge flips the rest of its word, and a word that ends flipped flips all that follow.
+        np.bitwise_xor.at(bits, (np.tile(codes, 2), edges // 64), full << (edges % 64).astype(np.uint64))
+        bits[:, 1:] ^= np.bitwise_xor.accumulate(bits[:, :-1] >> np.uint64(63), axis=1) * full
+        return cls(np.ascontiguousarray(bits[:, : -(-rows // 64)]), rows)
+
     def _columns(self) -> Any:
         return (np.unpackbits(row.view(np.uint8), count=self.rows, bitorder="little") for row in self.bits)
 

@@ -17,6 +17,7 @@ from daskmds.read.time_formats import SPREADSHEET, UNITS
 from daskmds.read.zones import zone_named
 
 _FORMATS = (*ORDERS, *UNITS, SPREADSHEET)
+_FORMS = ("wide", "long", "baskets", "events")
 _CHOICES = {"overlap": ("repeat", "add"), "how": ("mean", "sum"), "duplicates": ("mean", "first", "last")}
 
 
@@ -62,11 +63,35 @@ def _of_text(asked: dict[str, Any]) -> None:
             )
 
 
+def _threshold(value: Any) -> float:
+    try:
+        number = np.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        number = np.nan
+    if not np.isfinite(number):
+        raise InputError(f"above takes a number, or columns and their numbers as in {{'Kettle': 500}}, not {value!r}.")
+    return number
+
+
+def _of_items(asked: dict[str, Any]) -> None:
+    """The options that make items of events and of readings."""
+    above = asked.get("above")
+    if isinstance(above, Mapping | pd.Series) and len(above):
+        asked["above"] = dict(sorted((str(name).strip(), _threshold(value)) for name, value in above.items()))
+    elif above is not None:
+        asked["above"] = _threshold(above)
+    for name in (name for name in ("end", "state") if asked.get(name) is True):
+        raise InputError(f"{name} takes a column, or False for none.")
+    if "slot" in asked:
+        asked["slot"] = durations.spell(durations.nanoseconds("slot", asked["slot"]))
+
+
 def checked(options: dict[str, Any], of_records: bool = False) -> dict[str, Any]:
     """The options that were given, each in the one form in which a store keeps it."""
     asked = {name: value for name, value in options.items() if value is not None}
     _of_text(asked)
-    for name in {"column", "record"} & asked.keys():
+    _of_items(asked)
+    for name in {"column", "record", "end", "state"} & asked.keys():
         asked[name] = _one_or_more(name, asked[name])
     for name in {"name", "units"} & asked.keys():
         asked[name] = str(asked[name]).strip()
@@ -104,7 +129,7 @@ def checked(options: dict[str, Any], of_records: bool = False) -> dict[str, Any]
         asked[name] = bool(asked[name])
     if asked.get("decimal", ".") not in (".", ","):
         raise InputError(f"decimal must be '.' or ',', not {asked['decimal']!r}.")
-    for name, choices in (_CHOICES | {"form": ("wide", "long", "baskets") if of_records else ("days",)}).items():
+    for name, choices in (_CHOICES | {"form": _FORMS if of_records else ("days",)}).items():
         if asked.get(name, choices[0]) not in choices:
             raise InputError(f"{name} must be one of {listing(choices)}, not {asked[name]!r}.")
     # As a store would give them back.

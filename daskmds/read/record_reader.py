@@ -1,7 +1,7 @@
 """The rows of files of records, as batches or as DataFrames. This runs on the workers."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -11,18 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmds.errors import InputError
-from daskmds.read import dates, forms, zones
+from daskmds.read import dates, events, forms, thresholds, zones
 from daskmds.read.batches import Batch, baskets, coded, filled, hashed, lines, record_ids
-from daskmds.read.cells import look, plain
+from daskmds.read.cells import NOTHING, look, plain
 from daskmds.read.contents import Content, Facts, checked, read_parts
 from daskmds.read.matrices import Dense
 from daskmds.read.numbers import CellError, as_text
 from daskmds.read.parse import rows_where
 from daskmds.read.schema import located
+from daskmds.read.slots import Slots
 from daskmds.read.sources import Source
 from daskmds.read.stamps import Times, to_stamps
 from daskmds.read.switches import to_switches
 from daskmds.read.tables import Cells, Table
+from daskmds.read.time_formats import Clock
 
 _TEXT = pd.StringDtype("pyarrow")
 _BASKET = pd.ArrowDtype(pa.list_(pa.string()))
@@ -34,7 +36,7 @@ class Reader:
 
     asked: Facts
     source: Source  # without batches
-    items: dict[str, str]  # of wide tables: the first spelling of each, by its plain form
+    items: dict[str, str]  # of wide tables: the first spelling of each, by its plain form. Of logs: each code's column
     date_order: str | None = None
 
     def _cells(self, table: Any, uses: forms.Uses, part: range | None, only_time: bool = False) -> Iterator[Cells]:
@@ -42,39 +44,87 @@ class Reader:
             return table.read(part)
         last = max(k for k in uses.columns() if k < table.width or k == uses.item)
         read = [*uses.clock.columns, *uses.where, last] if uses.clock and only_time else uses.columns()
-        batches = (_without_footer(rows_where(batch, uses.where)[0], uses) for batch in table.read(part, read))
-        may_be_empty = "" in (*self.asked.get("present", ()), *self.asked.get("absent", ()))
+        open_ended = bool(uses.log and uses.log.end and last in uses.log.columns)
+        rows = table.read(part, read, open_ended=open_ended)
+        batches = (_without_footer(rows_where(batch, uses.where)[0], uses) for batch in rows)
+        may_be_empty = open_ended or any("" in words for words in self._spellings)
         return (
             batch
             for batch in batches
             if len(batch[last]) and (may_be_empty or not batch.unended or batch[last][-1].as_py() != "")
         )
 
+    def _written(self, clock: Clock, cells: Cells) -> tuple[Times, bool]:
+        """The times, and whether they are still to be taken from the zone's clocks to UTC."""
+        stamps = to_stamps(clock, cells)
+        times = stamps.at(self.date_order or dates.date_order(stamps.open_dates()))
+        for row in np.flatnonzero(times == dates.NO_TIME)[:1]:
+            raise CellError(
+                cells[clock.columns[0]][row], "is not a time that can be read. Mend it, or give time_format"
+            )
+        is_wall = not stamps.absolute and "timezone" in self.asked
+        if not is_wall and stamps.absolute == (self.source.zone == zones.NO_ZONE):
+            raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
+        return times, is_wall
+
     def _times(self, table: Table, uses: forms.Uses, cells: Cells) -> Times:
         assert uses.clock
         with located(table):
-            stamps = to_stamps(uses.clock, cells)
-            times = stamps.at(self.date_order or dates.date_order(stamps.open_dates()))
-            for row in np.flatnonzero(times == dates.NO_TIME)[:1]:
-                cell = cells[uses.clock.columns[0]][row]
-                raise CellError(cell, "is not a time that can be read. Mend it, or give time_format")
-        if not stamps.absolute and "timezone" in self.asked:
-            return zones.to_utc(times, self.source.zone, uses.after)
-        if stamps.absolute == (self.source.zone == zones.NO_ZONE):
-            raise InputError("Some stamps have a UTC offset and others have none. Give the timezone of those without.")
-        return times
+            times, is_wall = self._written(uses.clock, cells)
+        if is_wall and uses.log:  # its lines often share a stamp, which is then no sign of a repeated hour
+            is_new = np.append(True, times[1:] != times[:-1])
+            return zones.to_utc(times[is_new], self.source.zone, uses.after)[np.cumsum(is_new) - 1]
+        return zones.to_utc(times, self.source.zone, uses.after) if is_wall else times
 
-    def _switches(self, table: Table, uses: forms.Uses, cells: Cells) -> tuple[list[str], Any]:
-        names = [table.names[k] for k in uses.items]
-        spellings = self.asked.get("present", ()), self.asked.get("absent", ())
+    def _ends(self, uses: forms.Uses, cells: Cells, times: Times) -> Times:
+        assert uses.log and uses.clock and uses.item is not None
+        if uses.log.state is not None:
+            return events.switched(cells[uses.log.state], times, *self._spellings)
+        if not (clock := uses.log.end):
+            return times
+        ends, rows = np.full(len(times), events.OPEN), np.flatnonzero(_is_filled(cells[clock.columns[-1]]))
+        if len(rows):
+            own, is_wall = self._written(clock, Cells({k: cells[k].take(rows) for k in clock.columns}))
+            ends[rows] = zones.first_after(own, self.source.zone, times[rows]) if is_wall else own
+        for row in rows[ends[rows] < times[rows]][:1]:
+            start, end, code = (str(cells[k][row]) for k in (uses.clock.columns[-1], clock.columns[-1], uses.item))
+            fault = f"ends {code!r} before its start, {start!r}. Mend it, or empty it if that is still on"
+            raise CellError(end, fault, [start, end, code])
+        return ends
+
+    def _log_lines(self, table: Table, uses: forms.Uses, cells: Cells, marks: Facts) -> list[Batch]:
+        assert uses.log and uses.item is not None
+        with located(table):
+            try:
+                return [events.log_lines(cells[uses.item], self._ends(uses, cells, marks["times"]), marks)]
+            except InputError:
+                if cells.unended and _is_cut_short(uses, cells):
+                    return []
+                raise
+
+    @property
+    def _spellings(self) -> tuple[list[str], list[str]]:
+        return self.asked.get("present", []), self.asked.get("absent", [])
+
+    def _switches(self, table: Table, uses: forms.Uses, cells: Cells) -> tuple[list[str], Any, Any]:
+        """The items; their switches, by item and row; and unless all count, the rows that have all their readings."""
+        items = [self.items[plain(table.names[k])] for k in uses.items]
+        if uses.readings:
+            measured, is_whole = thresholds.exceeded(table, cells, uses.readings, self.asked)
+            spelt = [k for k in uses.items if k not in measured]
+            if spelt:
+                measured |= dict(zip(spelt, self._spelt_switches(table, spelt, cells), strict=True))
+            return items, np.stack([measured[k] for k in uses.items]), None if is_whole.all() else is_whole
+        return items, self._spelt_switches(table, uses.items, cells), None
+
+    def _spelt_switches(self, table: Table, columns: list[int], cells: Cells) -> Any:
         try:
-            switches = to_switches([cells[k] for k in uses.items], names, *spellings)
+            return to_switches([cells[k] for k in columns], [table.names[k] for k in columns], *self._spellings)
         except CellError as error:
             raise InputError(
                 f"{str(error.cell)[:80]!r} {error.fault}, in {table.file.name}. Say how it counts with present or "
-                "absent, or leave the column out with ignore."
+                "absent, give readings a threshold with above, or leave the column out with ignore."
             ) from None
-        return [self.items[plain(name)] for name in names], switches
 
     def times(self, table: Any, uses: forms.Uses, part: range | None) -> list[Times]:
         return [self._times(table, uses, cells) for cells in self._cells(table, uses, part, only_time=True)]
@@ -90,13 +140,18 @@ class Reader:
             if self.source.form == "baskets":
                 records = pc.list_parent_indices(cells[0]).to_numpy()
                 found.append(Batch(*baskets(records, cells[0].flatten(), len(cells[0])), **marks))
+            elif uses.log:
+                found += self._log_lines(table, uses, cells, marks)
             elif uses.item is not None:
                 ids = record_ids(_ids(table, uses, cells), ",".join(uses.record_names(table)))
                 marks["tills"] = {table.names[k]: _hashes(cells[k]) for k in uses.tills}
                 found.append(lines(ids, cells[uses.item], marks))
             else:
-                items, switches = self._switches(table, uses, cells)
-                found.append(Batch(items, Dense.of(switches.T), **marks))
+                items, switches, is_whole = self._switches(table, uses, cells)
+                batch = Batch(items, Dense.of(switches.T), **marks)
+                if is_whole is not None:
+                    batch = replace(batch.take(np.flatnonzero(is_whole)), gaps=int((~is_whole).sum()))
+                found.append(batch)
         return found
 
     def _frame(self, times: Times, texts: list[Any], switches: Any) -> pd.DataFrame:
@@ -124,7 +179,8 @@ class Reader:
                 found.append(pd.DataFrame({"basket": pd.array(cells[0], _BASKET)}))
                 continue
             rows = len(next(iter(cells.values())))
-            items, switches = self._switches(table, uses, cells) if uses.items else ([], np.empty((0, rows), bool))
+            none: Any = [], np.empty((0, rows), bool), None
+            items, switches, is_whole = self._switches(table, uses, cells) if uses.items else none
             if items != list(self.items.values()):
                 own, switches = switches, np.zeros((len(self.items), rows), bool)
                 switches[pd.Index(self.items.values()).get_indexer(items)] = own
@@ -132,8 +188,17 @@ class Reader:
             texts = [] if uses.by is None else [cells[uses.by]]
             if uses.item is not None:
                 texts += [_ids(table, uses, cells), cells[uses.item]]
-            found.append(self._frame(times, texts, switches))
+            frame = self._frame(times, texts, switches)
+            found.append(frame if is_whole is None else frame[is_whole].reset_index(drop=True))
         return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else self.empty_frame()
+
+    def slot_frame(self, slots: Slots) -> pd.DataFrame:
+        """Of a log, whose `items` are in the order of the columns."""
+        return self._frame(slots.times, [], slots.switches()[pd.Index(slots.items).get_indexer(list(self.items))])
+
+    def content(self, name: str, version: str | None, pieces: Iterable[Batch], uses: forms.Uses) -> Content:
+        kind = self.source.kind() | ({events.LINES: uses.log.lines} if uses.log else {})
+        return Content(name, version, pieces, kind, {"zone": self.source.zone})
 
     def contents(self, jobs: list[Any], advance: Callable[[float], None] = lambda work: None) -> Iterator[Content]:
         def pieces(results: Iterator[Any]) -> Iterator[Batch]:
@@ -141,8 +206,23 @@ class Reader:
                 yield from checked(result)
                 advance(1)
 
-        for file, own in groupby(zip(jobs, read_parts(self.batches, jobs), strict=True), lambda pair: pair[0][0].file):
-            yield Content(file.name, file.version, pieces(own), self.source.kind(), {"zone": self.source.zone})
+        results = zip(jobs, read_parts(self.batches, jobs), strict=True)
+        for (file, uses), own in groupby(results, lambda pair: (pair[0][0].file, pair[0][1])):
+            yield self.content(file.name, file.version, pieces(own), uses)
+
+
+def _is_filled(cells: pa.Array) -> Any:
+    if not pa.types.is_string(cells.type):
+        return ~cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
+    return ~pc.is_in(words, pa.array([*NOTHING, "nat"])).to_numpy(zero_copy_only=False)
+
+
+def _is_cut_short(uses: forms.Uses, line: Cells) -> bool:
+    """Whether a log's last line breaks off within its end or its state."""
+    assert uses.log and uses.clock
+    cell = str(line[uses.log.columns[-1]][0])
+    return len(cell) < len(str(line[uses.clock.columns[-1]][0])) if uses.log.end else events.begins_state(cell)
 
 
 def _ids(table: Table, uses: forms.Uses, cells: Cells) -> pa.Array:

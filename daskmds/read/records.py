@@ -62,7 +62,7 @@ def _place_in_autumn(reader: Reader, used: list[tuple[Table, forms.Uses]], ends:
         used[k] = table, uses._replace(after=end and int(end) - 1)  # files may be cut within a stamp
 
 
-def _table_reader(
+def table_reader(
     tables: list[Table], asked: Facts, found: Facts, broken: Broken, ends: Facts
 ) -> tuple[Reader, list[Any]] | None:
     used, zone = list[tuple[Table, forms.Uses]](), zones.NO_ZONE
@@ -70,10 +70,11 @@ def _table_reader(
     for table in tables:
         with broken.blaming(table.file.name, advise=bool(used)):
             like = used[-1][1].clock if used else known_clock(found)
-            if used and table.names == used[-1][0].names:
+            # What a log's first rows show may differ from file to file, and so may the spelling of readings.
+            if used and table.names == used[-1][0].names and not (used[-1][1].log or used[-1][1].readings):
                 used.append((table, used[-1][1]._replace(clock=like and clock_in(table, like.roles, asked, like))))
                 continue
-            uses = forms.uses_of(table, asked, like)
+            uses = forms.uses_of(table, asked, found, like)
             zone = zone if used else _zone(table, uses, asked)
             first, model = used[0] if used else (table, uses)
             if (not uses.clock, uses.item is None, table.named) != (not model.clock, model.item is None, first.named):
@@ -84,6 +85,8 @@ def _table_reader(
             if uses.clock and "time" in names:
                 raise InputError(f"{table.file.name} has an item 'time' beside its clock. Rename it, or set ignore.")
             items |= {plain(name): known.setdefault(plain(name), name) for name in names}
+            if uses.log and not used and "end" not in found:
+                found |= uses.log.noted(table)
             used.append((table, uses))
     if not used:
         return None
@@ -92,7 +95,7 @@ def _table_reader(
     by = f"{by} " if by in ("time", "record", "item") else by
     order = asked.get("time_format") or found.get("time_format")
     order = order if order in dates.ORDERS else _date_order(used, broken) if uses.clock else None
-    source = Source([], "wide" if uses.item is None else "long", bool(uses.clock), by, zone)
+    source = Source([], uses.form, bool(uses.clock), by, zone)
     found |= {"record": ",".join(uses.record_names(first))} if uses.record else {}
     found |= {} if uses.item is None else {"item": first.names[uses.item]}
     found |= {"form": source.form, "items": list(known.values())} | noted(first, uses.clock)
@@ -116,13 +119,13 @@ def reader_of(
     `ends` has, by name, the last time of the stored file before each.
     """
     form, opened = asked.get("form") or found.get("form"), partial(_opened_baskets, asked)
-    if not form and not asked.keys() & {"item", "record", "columns"}:
+    if not form and not asked.keys() & {"item", "record", "columns", "above", "slot", "end", "state"}:
         texts = takewhile(lambda file: file.kind == "text", files)
         first = next((lines for file in texts for lines in broken.each([file], opened)), None)
         spellings = [*asked.get("present", ()), *asked.get("absent", ())]
         form = "baskets" if first and forms.are_baskets(first, spellings) else None
     if form != "baskets":
-        return _table_reader(open_tables(files, asked, broken), asked, found, broken, ends or {})
+        return table_reader(open_tables(files, asked, broken), asked, found, broken, ends or {})
     for name in (name for name, value in asked.items() if name not in _OF_TEXT and value is not False):
         raise InputError(f"The files hold one basket a line, so {name} does not apply. Give frame as a count of rows.")
     found["form"] = form

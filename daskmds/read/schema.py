@@ -85,7 +85,7 @@ def stated_unit(table: Table, column: int) -> str | None:
     return table.units.get(table.names[column]) or units.unit_in(table.names[column])
 
 
-def _decimal(table: Table, numeric: list[int], asked: Facts) -> str | None:
+def decimal_in(table: Table, numeric: list[int], asked: Facts) -> str | None:
     """By the columns that are read; or else by the file's other numbers, unless commas part its cells."""
     if "decimal" in asked or not (layout := table.first_layout):
         return asked.get("decimal")
@@ -157,7 +157,7 @@ def first_schema(table: Table, asked: Facts, like: Clock | None) -> Schema:
         )
     days = days if roles else {}
     values = values or list(days) or _sole_value(table, looks, [*roles.values(), *where, *carried])
-    clock, decimal = clock_in(table, roles, asked, like), _decimal(table, values + carried, asked)
+    clock, decimal = clock_in(table, roles, asked, like), decimal_in(table, values + carried, asked)
     return _with_labels(table, Schema(values, list(days.values()), carried, clock, where, decimal))
 
 
@@ -183,6 +183,6 @@ def later_schema(table: Table, asked: Facts, first: Table, model: Schema) -> Sch
     clock = model.clock if is_dated else clock_in(table, roles, asked, model.clock)  # a count may change its unit
     values, carried = place(model.values), place(model.carried)
     schema = model._replace(
-        values=values, carried=carried, clock=clock, decimal=_decimal(table, values + carried, asked)
+        values=values, carried=carried, clock=clock, decimal=decimal_in(table, values + carried, asked)
     )
     return schema if is_alike else _with_labels(table, schema._replace(where=where_in(table, asked)))

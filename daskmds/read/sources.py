@@ -26,7 +26,7 @@ _INDEX = "(index)"
 
 class Source(NamedTuple):
     batches: list[Delayed]
-    form: str  # wide, long or baskets
+    form: str  # wide, long, baskets or events
     timed: bool = False
     by: str | None = None
     zone: str = NO_ZONE
@@ -76,7 +76,10 @@ def _roles(table: pd.DataFrame, asked: Roles) -> Roles:
     ):
         record, item = "record", "item"
     if item is not None and record is None:
-        raise InputError("A long table needs both record and item. Name the column of record ids.")
+        raise InputError(
+            "A long table needs both record and item. Name the column of record ids; or if this is an event log, "
+            "pass read_records(table, item=..., slot='10min')."
+        )
     clocks = [name for name, kind in kinds.items() if kind.kind == "M"]
     if asked.time is None:
         if len(clocks) > 1 and not (by in clocks and len(clocks) == 2):
@@ -152,6 +155,12 @@ def _as_table(records: Any, asked: Roles) -> Any:
     return pd.DataFrame(records, copy=False)
 
 
+def is_table(records: Any) -> bool:
+    """Whether it is a pandas or Dask DataFrame."""
+    is_lazy = hasattr(records, "_meta") and hasattr(records, "iloc")
+    return (isinstance(records, pd.DataFrame) or is_lazy) and records.ndim == 2
+
+
 def source_of(records: Any, asked: Roles) -> Source:
     if is_paths(records):
         raise InputError("Records must be a table or an array, not text. To read files, pass read_records(path).")
@@ -159,5 +168,4 @@ def source_of(records: Any, asked: Roles) -> Source:
         if any(asked):
             raise InputError("A sparse matrix has no named columns. Give frame as a count of rows, and nothing else.")
         return _of_sparse(records)
-    is_table = isinstance(records, pd.DataFrame) or (hasattr(records, "_meta") and hasattr(records, "iloc"))
-    return _of_table(records if is_table and records.ndim == 2 else _as_table(records, asked), asked)
+    return _of_table(records if is_table(records) else _as_table(records, asked), asked)

@@ -15,7 +15,7 @@ _CELLS = 2**18  # judged at a time
 BIT = re.compile(r"\+?[01](\.0*)?(e[-+]?0+)?")
 
 
-def _meaning(word: str, present: Collection[str], absent: Collection[str]) -> int:
+def meaning(word: str, present: Collection[str], absent: Collection[str]) -> int:
     """1, 0, or -1 for neither."""
     spelling = plain(word).replace(",", ".")
     if spelling not in (*present, *absent) and BIT.fullmatch(spelling):
@@ -26,7 +26,7 @@ def _meaning(word: str, present: Collection[str], absent: Collection[str]) -> in
 
 
 def is_usual(word: str) -> bool:
-    return _meaning(word, (), ()) >= 0
+    return meaning(word, (), ()) >= 0
 
 
 def to_switches(
@@ -46,7 +46,7 @@ def to_switches(
         texts = pa.concat_arrays([as_text(columns[k]) for k in group])
         coded = texts.fill_null("").dictionary_encode()
         words, places = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-        values = np.array([_meaning(word, present, absent) for word in words], np.int8)[places]
+        values = np.array([meaning(word, present, absent) for word in words], np.int8)[places]
         for at in np.flatnonzero(values < 0)[:1]:
             word, name = words[places[at]].strip(), names[group[at // switches.shape[1]]]
             raise CellError(word, f"in column {name!r} is {'' if word else 'empty, and so '}neither yes nor no")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import pandas as pd
@@ -98,6 +99,22 @@ class Table:
             f"{self.file.name} has no column {column!r} (given as {option}). It has {listing(self.names)}."
         )
 
+    def is_glob(self, column: Column) -> bool:
+        """A column's own name is none."""
+        has_wildcards = isinstance(column, str) and not set(column).isdisjoint("*?[")
+        return has_wildcards and plain(column) not in map(plain, self.names)
+
+    def matching(self, glob: str, option: str, among: Collection[int]) -> list[int]:
+        """In any letter case. Brackets may also stand for themselves, as around a unit."""
+        patterns = plain(glob), plain(glob).replace("[", "[[]")
+        found = [k for k in among if any(fnmatchcase(plain(self.names[k]), pattern) for pattern in patterns)]
+        if not found:
+            raise InputError(
+                f"{glob!r} (given as {option}) matches no column of {self.file.name} that it could apply to. "
+                f"It has {listing(self.names)}."
+            )
+        return found
+
     def listed(self, given: Column | Sequence[Column]) -> list[Column]:
         """Several columns may be given as one text with commas, unless that is a column's name."""
         if isinstance(given, str):
@@ -128,18 +145,25 @@ class Table:
         has_breaks = parts[1:] and self.layout and any("\n" in cell for row in self.layout.sample for cell in row)
         return parts if parts and not has_breaks else [None]
 
-    def read(self, part: range | None, columns: list[int], coded: Collection[int] = ()) -> Iterator[Cells]:
-        """The given columns, a bounded batch at a time. Those that may be `coded` stay a file's dictionaries."""
+    def read(
+        self, part: range | None, columns: list[int], coded: Collection[int] = (), open_ended: bool = False
+    ) -> Iterator[Cells]:
+        """The given columns, a bounded batch at a time. Those that may be `coded` stay a file's dictionaries.
+
+        If they are `open_ended`, a last line without its line end counts even where the last of them is empty.
+        """
         own = sorted(set(columns) - self._keys.keys()) or [0]
-        for batch, unended in (pair for pair in self._batches(part, own, coded) if pair[0]):
+        for batch, unended in (pair for pair in self._batches(part, own, coded, open_ended) if pair[0]):
             keys = {k: pa.repeat(self._keys[k], batch.num_rows) for k in columns if k in self._keys}
             cells = {k: _simple(column, k in coded) for k, column in zip(own, batch.columns, strict=True)}
             yield Cells(cells | keys, unended)
 
-    def _batches(self, part: range | None, columns: list[int], coded: Collection[int]) -> Iterator[tuple[Any, bool]]:
+    def _batches(
+        self, part: range | None, columns: list[int], coded: Collection[int], open_ended: bool
+    ) -> Iterator[tuple[Any, bool]]:
         if layout := self.layout:
             for block in text.blocks(self.file, layout.encoding, layout.preamble, part, layout.quote):
-                yield text.parse(self.file, layout, block, columns), text.is_unended(block)
+                yield text.parse(self.file, layout, block, columns, open_ended), text.is_unended(block)
         elif self.groups:
             with self.file.open() as stream:
                 source = pyarrow.parquet.ParquetFile(

@@ -120,14 +120,15 @@ def _evened(file: File, layout: Layout, line: str) -> list[str] | None:
     return row + [""] * (width - len(row))
 
 
-def parse(file: File, layout: Layout, block: bytes, columns: list[int]) -> pa.Table | None:
-    """The given columns of some rows."""
+def parse(file: File, layout: Layout, block: bytes, columns: list[int], open_ended: bool = False) -> pa.Table | None:
+    """The given columns of some rows. If they are `open_ended`, the last of them need not hold a time."""
     mark, quote = layout.separator.encode(), layout.quote.encode()
     if layout.padded:
         block = re.sub(rb"(?m)^ +| +(?=\r?$)| +(?= )", b"", block)
     if is_unended(block):
         row = next(_split(file, layout, block.decode(errors="replace")), [])
-        block = b"" if stops_short(row, max(columns), layout.sample[0][max(columns)]) else block
+        usual = "" if open_ended else layout.sample[0][max(columns)]
+        block = b"" if stops_short(row, max(columns), usual) else block
     if not block or block.isspace():
         return None
     names, wanted, uneven = list(map(str, range(len(layout.names)))), list(map(str, columns)), list[Any]()
@@ -147,7 +148,7 @@ def parse(file: File, layout: Layout, block: bytes, columns: list[int]) -> pa.Ta
     # Rows of separators alone are empty. Looking for them in the text costs as much as parsing it.
     if all(any(map(has_blanks, column.chunks)) for column in table.columns):
         if (bare := re.sub(rb"(?m)^[ " + re.escape(mark) + rb"]+\r?$", b"", block)) != block:
-            return parse(file, layout, bare, columns)
+            return parse(file, layout, bare, columns, open_ended)
     if (
         quote and quote in block and len(table) + len(uneven) < block.count(b"\n")
     ):  # Arrow lets an open quote swallow rows

@@ -94,6 +94,13 @@ def to_utc(wall: Times, zone: str, after: int | None = None) -> Times:
     return times
 
 
+def first_after(wall: Times, zone: str, starts: Times) -> Times:
+    """Convert the wall-clock ends of what began at these times. In a repeated hour, the first pass that can be one."""
+    first, last = _passes(wall, zone)
+    to_utc(wall[first == pd.NaT.value], zone)  # which refuses them
+    return np.where(first < starts, last, first)
+
+
 def instant(time: str, zone: str) -> int:
     """A time that a user typed; without an offset, it is on this zone's clocks."""
     try:
