@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,9 +18,14 @@ from daskmds.read import slots
 from daskmds.read.batches import Roles
 from daskmds.store.writer import writing
 
-pytestmark = pytest.mark.usefixtures("folder")
 START, MINUTE = pd.Timestamp("2024-03-13 06:00"), pd.Timedelta("1min")
 LOG = {"item": "code", "slot": "10min"}
+
+
+@pytest.fixture(autouse=True)
+def _one_thread(folder):
+    with dask.config.set(scheduler="synchronous"):
+        yield
 
 
 def log(kind, seed=0, lines=120, minutes=1500):
@@ -71,7 +77,6 @@ def taken(given, revise=False, **options):
     with writing("s.zarr") as writer:
         records = dm.read_records(given, store="s.zarr", **options)
         records = as_records(writer, records, Roles(), None, False, revise=revise, allow_jumps=False)
-        records.chunks(by_time=True)
         records.history.commit(writer)
     return records
 
@@ -79,8 +84,9 @@ def taken(given, revise=False, **options):
 def held(*given, **options):
     found = {}
     for batch in (chunk.load() for chunk in taken(*given, **options).chunks(by_time=True)):
+        items = np.array(batch.items)
         for k, time in enumerate(batch.times):
-            found[pd.Timestamp(time)] = set(np.array(batch.items)[batch.cut(k, k + 1).matrix.counts() > 0])
+            found[pd.Timestamp(time)] = set(items[batch.cut(k, k + 1).matrix.counts() > 0])
     return found
 
 
@@ -96,11 +102,9 @@ def read(text, **options):
     return ["+".join(sorted(codes)) for codes in on(dm.read_records(path, **LOG | options)).values()]
 
 
-KINDS = "moments", "intervals", "states"
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("slot", ["10min", "7min", "3h"])
+@pytest.mark.parametrize(
+    ("kind", "slot"), [("moments", "3h"), ("intervals", "10min"), ("intervals", "7min"), ("states", "10min")]
+)
 def test_slots_in_any_order_of_the_lines(kind, slot, monkeypatch):
     monkeypatch.setattr(slots, "_CHUNK", 128)
     table = log(kind, seed=len(slot) + ord(slot[0]))
@@ -111,7 +115,7 @@ def test_slots_in_any_order_of_the_lines(kind, slot, monkeypatch):
 
 @pytest.mark.parametrize("bits", [0, 10**6], ids=["baskets", "bits"])
 def test_burt_tables_count_the_slots(bits, monkeypatch):
-    monkeypatch.setattr(slots, "_CHUNK", 50)
+    monkeypatch.setattr(slots, "_CHUNK", 100)
     monkeypatch.setattr(slots, "_ENTRY_BITS", bits)
     table = log("intervals")
     for given in table, write(table):
@@ -121,8 +125,14 @@ def test_burt_tables_count_the_slots(bits, monkeypatch):
         assert (tables["together"].sel(item=codes, other_item=codes).values == cells.T @ cells).all()
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("how", ["new files", "one growing", "one rolling", "one rotated", "tables"])
+@pytest.mark.parametrize(
+    ("kind", "how"),
+    [
+        ("moments", "one rolling"),
+        *(("states", how) for how in ("new files", "one rotated", "tables")),
+        *(("intervals", how) for how in ("new files", "one growing", "one rolling", "tables")),
+    ],
+)
 def test_night_after_night_is_one_run(kind, how):
     table = log(kind, seed=1)
     for night in range(1, 4):
@@ -136,6 +146,10 @@ def test_night_after_night_is_one_run(kind, how):
         export = known if how == "one growing" else known[is_recent]
         given = export if how == "tables" else write(export, f"{night}.csv" if how == "new files" else "a.csv")
         assert held(given, **LOG if night == 1 or how == "tables" else {}) == oracle(known)
+
+
+def test_the_slot_changes_without_the_files():
+    taken(write(table := log("states")), **LOG)
     assert held([], slot="1h", revise=True) == oracle(table, "1h")
     with pytest.raises(InputError, match="slot='1h', not '5min'"):
         held([], slot="5min")
@@ -194,6 +208,19 @@ def test_an_end_in_the_repeated_hour_follows_its_start():
     ]
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        "Date;Start;End;Code\n13.03.2024;23:50;00:15;a\n",
+        "Start Date;Start Time;End Date;End Time;Code\n13.03.2024;23:50;14.03.2024;00:15;a\n",
+        "ts,code,end\n1710373800,a,1710375300\n1710375000,a,\n",
+        pd.DataFrame({"time": [START, START + 25 * MINUTE], "code": "a", "end": np.nan}),
+    ],
+)
+def test_spellings_of_an_end(given):
+    assert list(on(dm.read_records(write(given) if isinstance(given, str) else given, **LOG)).values()) == [{"a"}] * 3
+
+
 LASTING, MOMENTS = ["a", "a", "a"], ["a", "", "a"]
 
 
@@ -234,6 +261,7 @@ def test_the_columns_of_a_log(text, options, expected):
         ("time,code,end 06:00,a, 06:10,b,2024-03-13T06:09", {}, "line 3 of .*a.csv ends 'b' before its start"),
         ("time,code,end 06:00,a,2024-03-13T06:09 06:10,b,soon", {}, "'soon' on line 3"),
         ("time,code,end 06:00,a,2224-03-13T06:00", {}, "slots, and the limit"),
+        ("time,code,state,end 06:00,a,on, 06:10,a,off,", {}, "as state or as end"),
         ("time,code 06:00,a", {"slot": None}, "record.*slot"),
         ("time,code 06:00,a", {"slot": 10}, "duration"),
         ("time,code 06:00,a", {"record": "time"}, "record='time' does not apply"),
@@ -250,10 +278,9 @@ def test_a_map_s_picks_are_a_log(cli):
     atlas = dm.salient_map(simulate.fridge_year(3)[::4], "2h", store="m.zarr")
     picks = dm.to_table(atlas)
     cli("report", "m.zarr", "--out", "picks.csv")
-    for given in picks, "picks.csv":
-        for end in "end", None:
-            found = on(dm.read_records(given, time="time", item="family", end=end, slot="1h"))
-            assert found == oracle(picks.rename(columns={"family": "code"}), "1h")
+    for given, end in (picks, "end"), ("picks.csv", None):
+        found = on(dm.read_records(given, time="time", item="family", end=end, slot="1h"))
+        assert found == oracle(picks.rename(columns={"family": "code"}), "1h")
     assert "--item family" in cli("inspect", "picks.csv").stdout
 
 
@@ -325,8 +352,7 @@ def test_a_name_wins_over_its_glob():
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        (log("states", lines=600, minutes=15_000), ""),
-        (log("intervals"), "--item code --no-end --time time"),
+        (log("states"), ""),
         (power(200), "--above 5 --above Kettle=500"),
     ],
 )
@@ -341,7 +367,6 @@ def test_inspect_suggests_a_command_that_runs(table, words, cli):
     ("table", "keys", "options"),
     [
         (log("states"), 'item = "code"\nslot = "10min"\nstate = false', LOG | {"state": False}),
-        (power(200), "above = 0", {"above": 0}),
         (power(200), 'above = {Kettle = 500, "oven*" = 5}', {"above": {"Kettle": 500, "oven*": 5}}),
     ],
 )

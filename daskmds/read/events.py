@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from daskmds.durations import DAY
 from daskmds.read.batches import Batch, baskets
-from daskmds.read.cells import FALSE, TRUE, plain
+from daskmds.read.cells import FALSE, NOTHING, TRUE, plain
 from daskmds.read.dates import NO_TIME
 from daskmds.read.numbers import CellError, as_text, distinct
 from daskmds.read.switches import meaning
@@ -31,6 +32,13 @@ def state_of(word: str, present: Collection[str] = (), absent: Collection[str] =
     """1 for on, 0 for off, or -1 for neither."""
     usual = meaning(word, present, absent)
     return usual if usual >= 0 else _STATES.get(plain(word), -1)
+
+
+def is_filled(ends: pa.Array) -> NDArray[np.bool_]:
+    if not pa.types.is_string(ends.type):
+        return ~ends.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(ends.fill_null("")))
+    return ~pc.is_in(words, pa.array([*NOTHING, "nat"])).to_numpy(zero_copy_only=False)
 
 
 def begins_state(text: str) -> bool:
@@ -58,7 +66,7 @@ def _codes(cells: pa.Array) -> pa.Array:
         spelt = ["" if code != code else repr(code) for code in found.dictionary.to_pylist()]
         cells = pa.array(spelt, pa.string()).take(found.indices)
     words, places = distinct(as_text(cells))
-    return pa.DictionaryArray.from_arrays(places, pc.replace_substring_regex(words, r"^(-?\d+)[.,]0$", r"\1"))
+    return pa.DictionaryArray.from_arrays(places, pc.replace_substring_regex(words, r"^(-?\d+)[.,]00?$", r"\1"))
 
 
 def log_lines(codes: pa.Array, ends: Times, marks: dict[str, Any]) -> Batch:

@@ -6,14 +6,14 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from daskmds.errors import InputError, listing
-from daskmds.read import columns, time_columns
+from daskmds.read import time_columns
 from daskmds.read.cells import TIMES, look, plain
 from daskmds.read.contents import Facts
-from daskmds.read.events import state_of
+from daskmds.read.events import is_filled, state_of
 from daskmds.read.numbers import distinct
 from daskmds.read.parse import rows_where
 from daskmds.read.schema import Where, clock_in
-from daskmds.read.switches import is_usual
+from daskmds.read.switches import is_usual, spellings_in
 from daskmds.read.tables import Table
 from daskmds.read.time_formats import Clock
 
@@ -28,6 +28,7 @@ _END_WORDS = set(
     reset rtn went gone gegangen""".split()
 )
 _TIME_WORDS = set("time date datetime stamp timestamp ts at utc local alarm event".split())
+_COUNTED_TIME = re.compile(r"\d{5,}([.,]\d*)?")  # a Unix time, or a spreadsheet's days
 _STATE = re.compile(r"((alarm|event|is)[\W_]?)?(state|status|active|transition|edge|on[\W_]?off|zustand)")
 _MAY_BE_STATE = re.compile(r"value|val|event|action")
 _OTHER_SWITCH = re.compile(r"(?<![a-z])ack|quitt|enable|shelv|suppress")
@@ -71,7 +72,7 @@ def _words(table: Table, column: int, where: Where) -> Counter[str]:
 def _holds_states(table: Table, column: int, asked: Facts) -> bool:
     if table.look(column) in (*TIMES, "other"):
         return False
-    words, spellings = _words(table, column, {}), (asked.get("present", ()), asked.get("absent", ()))
+    words, spellings = _words(table, column, {}), spellings_in(asked)
     return 2 * sum(count for word, count in words.items() if state_of(word, *spellings) >= 0) > words.total()
 
 
@@ -85,7 +86,7 @@ def code_column(table: Table) -> int | None:
 
 
 def named_ends(table: Table, taken: Collection[int | None]) -> list[int]:
-    """The time columns whose names say end. One that is still empty must say nothing else, unlike "cleared by"."""
+    """The time columns whose names say end. Unless it is full of times, it must say no more, as "cleared by" does."""
 
     def is_end(k: int) -> bool:
         words = set(re.findall(r"[^\W_]+", plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", table.names[k]))))
@@ -93,20 +94,21 @@ def named_ends(table: Table, taken: Collection[int | None]) -> list[int]:
             return False
         if table.look(k) in TIMES:
             return True
-        cells = [cell for cell in _words(table, k, {}) if look(cell) != "nothing"] if table.look(k) != "other" else "?"
-        is_unix = all(re.fullmatch(r"\d{9,}(\.\d*)?", cell) for cell in cells)
-        return words <= _END_WORDS | _TIME_WORDS and (is_unix or columns.is_unix_time(table, k))
+        if not words <= _END_WORDS | _TIME_WORDS or table.look(k) == "other":
+            return False
+        cells = list(map(str, table.sample(k).filter(is_filled(table.sample(k))).to_pylist()))
+        return not cells or any(look(cell) in TIMES or _COUNTED_TIME.fullmatch(cell) for cell in cells)
 
     return list(filter(is_end, _searched(table, taken)))
 
 
 def _is_clear(name: str, words: Collection[str], asked: Facts) -> bool | None:
     """Whether a column with these words clearly holds the states; None if it surely does not."""
-    given = *asked.get("present", ()), *asked.get("absent", ())
-    states = {word: state_of(word, asked.get("present", ()), asked.get("absent", ())) for word in words}
+    present, absent = spellings_in(asked)
+    states = {word: state_of(word, present, absent) for word in words}
     known = [word for word, state in states.items() if state >= 0]
     # Any flag is written as 1, true or yes.
-    worded = {word for word in known if word in ("on", "off", *given) or not is_usual(word)}
+    worded = {word for word in known if word in ("on", "off", *present, *absent) or not is_usual(word)}
     has_both, is_named = {0, 1} <= set(states.values()), bool(_STATE.fullmatch(name))
     if not known:
         return None
@@ -118,29 +120,42 @@ def _is_clear(name: str, words: Collection[str], asked: Facts) -> bool | None:
     return False if has_both or is_hinted else None
 
 
-def _found_state(table: Table, asked: Facts, where: Where, taken: Collection[int | None]) -> int | None:
+def _possible_states(table: Table, asked: Facts, where: Where, taken: Collection[int]) -> dict[int, bool]:
+    """The columns that may hold the states, and whether each clearly does."""
     one_valued = [k for k, wanted in where.items() if not wanted[1:]]
     free = [k for k in _searched(table, {*taken, *one_valued}) if table.look(k) not in (*TIMES, "other")]
-    words = {k: _words(table, k, where) for k in free}
-    verdicts = {
-        k: is_clear for k in free if (is_clear := _is_clear(plain(table.names[k]), words[k], asked)) is not None
-    }
-    clear = [k for k, is_clear in verdicts.items() if is_clear]
-    if verdicts and len(clear) != 1:
-        found = " and ".join(f"{table.names[k]!r} (with {listing(words[k], 4)})" for k in clear or verdicts)
+    verdicts = {k: _is_clear(plain(table.names[k]), _words(table, k, where), asked) for k in free}
+    return {k: is_clear for k, is_clear in verdicts.items() if is_clear is not None}
+
+
+def _sole_state(table: Table, where: Where, possible: dict[int, bool]) -> int | None:
+    clear = [k for k, is_clear in possible.items() if is_clear]
+    if possible and len(clear) != 1:
+        found = (f"{table.names[k]!r} (with {listing(_words(table, k, where), 4)})" for k in clear or possible)
         raise InputError(
-            f"It cannot be told whether {found} of {table.file.name} may say when a code goes on and off. Name that "
-            "column as state, or set state=False to take each line as a moment."
+            f"It is not clear whether a column of {table.file.name} says when a code goes on and off: "
+            f"{' and '.join(found)} may. Name it as state, or set state=False to take each line as a moment."
         )
     return next(iter(clear), None)
 
 
+def _refuse_both(table: Table, asked: Facts, end: int, state: int) -> None:
+    """Beside ends, a state only says whether the event is over. Otherwise an OFF would stay on for ever."""
+    words = distinct(table.sample(state).filter(~is_filled(table.sample(end))))[0].to_pylist()
+    if any(state_of(word, *spellings_in(asked)) == 0 for word in words):
+        raise InputError(
+            f"{table.file.name} has lines that are off by {table.names[state]!r}, but have no {table.names[end]!r}. "
+            "Say which counts: name it as state or as end."
+        )
+
+
 def _end_clock(table: Table, ends: list[int], clock: Clock, asked: Facts) -> Clock:
     looks = [table.look(k) for k in range(len(table.names))]
-    if looks[ends[-1]] == "nothing":  # its later cells are taken to be written as the times are
-        return Clock(dict(zip(("date", "clock"), ends, strict=False)), clock.format, clock.is_unix)
-    if looks[ends[0]] == "clock" and not ends[1:] and "date" in clock.roles and "clock" in clock.roles:
+    is_empty = not is_filled(table.sample(ends[-1])).any()
+    if not ends[1:] and "clock" in clock.roles and "date" in clock.roles and looks[ends[0]] == "clock":
         ends = [clock.roles["date"], *ends]
+    if is_empty:  # its later cells are taken to be written as the times are
+        return Clock(dict(zip(("date", "clock"), ends, strict=False)), clock.format, clock.is_unix)
     roles = time_columns.time_roles(table, {"time": ends}, looks)
     found = clock_in(table, roles, asked, clock._replace(is_span=False))
     assert found
@@ -178,8 +193,10 @@ def log_of(
     clock = clock_in(table, time_columns.time_roles(table, asked, looks), asked, like)
     if clock is None:
         raise InputError(f"A log needs a time. Name it as time; {table.file.name} has {listing(table.names)}.")
+    is_settled = states is not None or (ends and "end" in asked)
+    possible = {} if is_settled else _possible_states(table, asked, where, {*aside, *ends, *clock.columns})
     if ends:
+        for state in (k for k, is_clear in possible.items() if is_clear):
+            _refuse_both(table, asked, ends[-1], state)
         return clock, Log(end=_end_clock(table, ends, clock, asked))
-    if states is None:
-        return clock, Log(state=_found_state(table, asked, where, {*aside, *clock.columns}))
-    return clock, Log(state=next(iter(states), None))
+    return clock, Log(state=states[0] if states else _sole_state(table, where, possible))

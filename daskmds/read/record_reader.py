@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskmds.durations import DAY
 from daskmds.errors import InputError
 from daskmds.read import dates, events, forms, thresholds, zones
 from daskmds.read.batches import Batch, baskets, coded, filled, hashed, lines, record_ids
-from daskmds.read.cells import NOTHING, look, plain
+from daskmds.read.cells import look, plain
 from daskmds.read.contents import Content, Facts, checked, read_parts
 from daskmds.read.matrices import Dense
 from daskmds.read.numbers import CellError, as_text
@@ -22,7 +24,7 @@ from daskmds.read.schema import located
 from daskmds.read.slots import Slots
 from daskmds.read.sources import Source
 from daskmds.read.stamps import Times, to_stamps
-from daskmds.read.switches import to_switches
+from daskmds.read.switches import spellings_in, to_switches
 from daskmds.read.tables import Cells, Table
 from daskmds.read.time_formats import Clock
 
@@ -47,7 +49,7 @@ class Reader:
         open_ended = bool(uses.log and uses.log.end and last in uses.log.columns)
         rows = table.read(part, read, open_ended=open_ended)
         batches = (_without_footer(rows_where(batch, uses.where)[0], uses) for batch in rows)
-        may_be_empty = open_ended or any("" in words for words in self._spellings)
+        may_be_empty = open_ended or any("" in words for words in spellings_in(self.asked))
         return (
             batch
             for batch in batches
@@ -79,13 +81,16 @@ class Reader:
     def _ends(self, uses: forms.Uses, cells: Cells, times: Times) -> Times:
         assert uses.log and uses.clock and uses.item is not None
         if uses.log.state is not None:
-            return events.switched(cells[uses.log.state], times, *self._spellings)
+            return events.switched(cells[uses.log.state], times, *spellings_in(self.asked))
         if not (clock := uses.log.end):
             return times
-        ends, rows = np.full(len(times), events.OPEN), np.flatnonzero(_is_filled(cells[clock.columns[-1]]))
+        ends, rows = np.full(len(times), events.OPEN), np.flatnonzero(events.is_filled(cells[clock.columns[-1]]))
         if len(rows):
             own, is_wall = self._written(clock, Cells({k: cells[k].take(rows) for k in clock.columns}))
-            ends[rows] = zones.first_after(own, self.source.zone, times[rows]) if is_wall else own
+            placed = partial(zones.first_after, zone=self.source.zone, starts=times[rows]) if is_wall else np.asarray
+            if clock.columns[1:] and clock.columns[0] == uses.clock.columns[0]:  # without a date, it may be overnight
+                own = own + DAY * (placed(own) < times[rows])
+            ends[rows] = placed(own)
         for row in rows[ends[rows] < times[rows]][:1]:
             start, end, code = (str(cells[k][row]) for k in (uses.clock.columns[-1], clock.columns[-1], uses.item))
             fault = f"ends {code!r} before its start, {start!r}. Mend it, or empty it if that is still on"
@@ -102,10 +107,6 @@ class Reader:
                     return []
                 raise
 
-    @property
-    def _spellings(self) -> tuple[list[str], list[str]]:
-        return self.asked.get("present", []), self.asked.get("absent", [])
-
     def _switches(self, table: Table, uses: forms.Uses, cells: Cells) -> tuple[list[str], Any, Any]:
         """The items; their switches, by item and row; and unless all count, the rows that have all their readings."""
         items = [self.items[plain(table.names[k])] for k in uses.items]
@@ -119,7 +120,9 @@ class Reader:
 
     def _spelt_switches(self, table: Table, columns: list[int], cells: Cells) -> Any:
         try:
-            return to_switches([cells[k] for k in columns], [table.names[k] for k in columns], *self._spellings)
+            return to_switches(
+                [cells[k] for k in columns], [table.names[k] for k in columns], *spellings_in(self.asked)
+            )
         except CellError as error:
             raise InputError(
                 f"{str(error.cell)[:80]!r} {error.fault}, in {table.file.name}. Say how it counts with present or "
@@ -209,13 +212,6 @@ class Reader:
         results = zip(jobs, read_parts(self.batches, jobs), strict=True)
         for (file, uses), own in groupby(results, lambda pair: (pair[0][0].file, pair[0][1])):
             yield self.content(file.name, file.version, pieces(own), uses)
-
-
-def _is_filled(cells: pa.Array) -> Any:
-    if not pa.types.is_string(cells.type):
-        return ~cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
-    return ~pc.is_in(words, pa.array([*NOTHING, "nat"])).to_numpy(zero_copy_only=False)
 
 
 def _is_cut_short(uses: forms.Uses, line: Cells) -> bool:

@@ -62,8 +62,8 @@ def _grid(first: int, last: int, slot: int, zone: str) -> Times:
     midnight = calendar.start_of(int(to_wall(np.array([first]), zone)[0].value), slot)
     zero = int(from_wall(np.array([midnight]), zone)[0])
     # Slots that fill an hour keep to the local clock by themselves, and both passes of a repeated hour get theirs.
-    is_even = durations.HOUR % slot == 0
-    slack = 0 if is_even else 2 + 2 * durations.HOUR // max(slot, durations.SECOND)
+    is_even = durations.HOUR % slot == 0 or slot < durations.SECOND
+    slack = 0 if is_even else 2 + 2 * durations.HOUR // slot
     numbers = np.arange(max((first - zero) // slot - slack, 0), (last - zero) // slot + slack + 1)
     starts = zero + numbers * slot if is_even else np.unique(from_wall(calendar.moved(midnight, slot, numbers), zone))
     return starts[max(starts.searchsorted(first, "right") - 1, 0) : starts.searchsorted(last, "right")]

@@ -1,7 +1,8 @@
 """Cells to booleans."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,10 @@ def meaning(word: str, present: Collection[str], absent: Collection[str]) -> int
     if spelling in present or spelling in absent:
         return spelling in present
     return 1 if spelling in TRUE else 0 if spelling in FALSE else -1
+
+
+def spellings_in(asked: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    return asked.get("present", []), asked.get("absent", [])
 
 
 def is_usual(word: str) -> bool:

@@ -11,6 +11,7 @@ from daskmds.read.cells import plain
 from daskmds.read.contents import Facts
 from daskmds.read.numbers import distinct, settled, to_numbers
 from daskmds.read.schema import located, stated_unit
+from daskmds.read.switches import spellings_in
 from daskmds.read.tables import Cells, Table
 
 NO_READING = "Leave such a column out with ignore, or set absent=[''] to count its empty cells as off"
@@ -65,7 +66,7 @@ def exceeded(
             values = settled(own, min(marks, default=None), borrowed)
             switches[k], is_missing = values > thresholds.above[k], np.isnan(values)
             if is_missing.any():
-                is_on, is_off = (_is_among(cells, k, asked.get(option, ())) for option in ("present", "absent"))
+                is_on, is_off = (_is_among(cells, k, words) for words in spellings_in(asked))
                 switches[k] |= is_missing & is_on
                 is_whole &= ~is_missing | is_on | is_off
     return switches, is_whole
