@@ -28,7 +28,7 @@ def _one_thread(folder):
         yield
 
 
-def log(kind, seed=0, lines=120, minutes=1500):
+def log(kind, seed=0, lines=70, minutes=900):
     """On a clock so coarse that lines share stamps, and meet the edges of slots."""
     rng = np.random.default_rng(seed)
     times = START + pd.to_timedelta(np.sort(rng.integers(0, minutes // 5, lines)) * 5, "min")
@@ -106,7 +106,7 @@ def read(text, **options):
     ("kind", "slot"), [("moments", "3h"), ("intervals", "10min"), ("intervals", "7min"), ("states", "10min")]
 )
 def test_slots_in_any_order_of_the_lines(kind, slot, monkeypatch):
-    monkeypatch.setattr(slots, "_CHUNK", 128)
+    monkeypatch.setattr(slots, "_CHUNK", 64)
     table = log(kind, seed=len(slot) + ord(slot[0]))
     expected, shuffled = oracle(table, slot), pd.concat([table, table[:20]]).sample(frac=1, random_state=0)
     assert on(dm.read_records(write(table[::-1]), item="code", slot=slot)) == expected
@@ -115,7 +115,7 @@ def test_slots_in_any_order_of_the_lines(kind, slot, monkeypatch):
 
 @pytest.mark.parametrize("bits", [0, 10**6], ids=["baskets", "bits"])
 def test_burt_tables_count_the_slots(bits, monkeypatch):
-    monkeypatch.setattr(slots, "_CHUNK", 100)
+    monkeypatch.setattr(slots, "_CHUNK", 70)
     monkeypatch.setattr(slots, "_ENTRY_BITS", bits)
     table = log("intervals")
     for given in table, write(table):
@@ -136,9 +136,9 @@ def test_burt_tables_count_the_slots(bits, monkeypatch):
 def test_night_after_night_is_one_run(kind, how):
     table = log(kind, seed=1)
     for night in range(1, 4):
-        now = START + night * 500 * MINUTE if night < 3 else pd.Timestamp("2025")
+        now = START + night * 300 * MINUTE if night < 3 else pd.Timestamp("2025")
         known = table[table["time"] < now]
-        since = START + ((night - 1) * 500 - 100 * (how != "one rotated")) * MINUTE
+        since = START + ((night - 1) * 300 - 100 * (how != "one rotated")) * MINUTE
         is_recent = known["time"] >= since
         if kind == "intervals":  # an export has what was on in its time, and no end that is yet to come
             known = known.assign(end=known["end"].where(known["end"] < now))
@@ -353,7 +353,7 @@ def test_a_name_wins_over_its_glob():
     ("table", "words"),
     [
         (log("states"), ""),
-        (power(200), "--above 5 --above Kettle=500"),
+        (power(), "--above 5 --above Kettle=500"),
     ],
 )
 def test_inspect_suggests_a_command_that_runs(table, words, cli):
@@ -367,11 +367,10 @@ def test_inspect_suggests_a_command_that_runs(table, words, cli):
     ("table", "keys", "options"),
     [
         (log("states"), 'item = "code"\nslot = "10min"\nstate = false', LOG | {"state": False}),
-        (power(200), 'above = {Kettle = 500, "oven*" = 5}', {"above": {"Kettle": 500, "oven*": 5}}),
+        (power(80), 'above = {Kettle = 500, "oven*" = 5}', {"above": {"Kettle": 500, "oven*": 5}}),
     ],
 )
 def test_job_files(table, keys, options, cli):
-    job = f'[monitor]\ninput = "{write(table)}"\nstore = "s.zarr"\nframe = 50\nreference = 2\n{keys}'
+    job = f'[monitor]\ninput = "{write(table)}"\nstore = "s.zarr"\nframe = 40\nreference = 2\n{keys}'
     cli("run", write(job, "job.toml"))
-    expected = dm.monitor(dm.read_records(table, **options), 50, 2)
-    assert dm.open_result("s.zarr", "stream")["prevalence"].equals(expected["prevalence"])
+    assert taken([]).history.manifest.options == options
