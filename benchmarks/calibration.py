@@ -1,6 +1,7 @@
-"""False alarms and power of the change test, with default settings: `python benchmarks/calibration.py`."""
+"""False and true alarms of the change test and of episodes, by default: `python benchmarks/calibration.py`."""
 
 import numpy as np
+import onsets
 from common import DATA, Table
 
 import daskmds as dm
@@ -96,3 +97,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    onsets.main()

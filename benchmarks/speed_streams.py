@@ -51,6 +51,12 @@ def streams():
     table.row(
         "`monitor`, 200 items in 365 frames of 2,000", f"{timed(lambda: dm.monitor(wide, 2000))[0]:.1f} s", "", ""
     )
+    sales, weights = 52 * 500, 1 / np.arange(1, 4001)
+    times = pd.date_range("2025-01-06", periods=sales, freq=pd.Timedelta("7D") / 500).repeat(20)
+    bought = rng.choice(4000, 20 * sales, p=weights / weights.sum())
+    lines = pd.DataFrame({"time": times, "record": np.arange(sales).repeat(20), "item": bought})
+    seconds = timed(lambda: dm.monitor(lines, "7D", 4))[0]
+    table.row("`monitor`, 4,000 products in 52 weeks of 500 sales of 20", f"{seconds:.1f} s", "", "")
     with tempfile.TemporaryDirectory() as folder:
         cells = {str(k): column for k, column in enumerate(two_groups(10**6, rng, np.arange(64) % 4).T)}
         cells = pa.table(cells)

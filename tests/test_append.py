@@ -179,7 +179,7 @@ def test_an_edit_at_either_end_of_a_file_is_no_new_batch(form, row, cli):
     cli(*command)
     table.assign(**{"item 3": table["item 3"] ^ (table.index == row)}).to_csv("a.csv", index=False)
     assert "differs" in cli(*command, status=2).stderr
-    assert cli(*command, "--revise").stdout.startswith("864 records")
+    assert "\n864 records" in cli(*command, "--revise").stdout
 
 
 def test_new_files_of_records_are_read_as_the_stored_ones_were(cli):
@@ -187,9 +187,9 @@ def test_new_files_of_records_are_read_as_the_stored_ones_were(cli):
     WIDE[:300].to_csv("a.csv", index=False)
     WIDE[300:].rename(columns=str.upper).to_csv("b.csv", index=False)
     cli("monitor", "a.csv", *options, "--ignore", "item 1", "--timezone", "Asia/Tokyo")
-    assert cli("monitor", "b.csv", *options).stdout.startswith("864 records of 31 items")
+    assert "\n864 records of 31 items" in cli("monitor", "b.csv", *options).stdout
     assert "ignore=" in cli("monitor", "*.csv", *options, "--ignore", "item 2", status=2).stderr
-    assert cli("monitor", "*.csv", *options, "--ignore", "1-4", "--revise").stdout.startswith("864 records of 28 items")
+    assert "\n864 records of 28 items" in cli("monitor", "*.csv", *options, "--ignore", "1-4", "--revise").stdout
 
 
 def test_frames_by_a_column_grow_and_quiet_files_all_count(tmp_path):

@@ -43,10 +43,10 @@ def test_the_item_that_stands_out_is_named_first_with_its_true_figures(change, c
     p_value, item = change_test(np.split(before, 8), np.split(after, 4))
     result = monitored(before, after)
     assert result["p_value"].values[1] == pytest.approx(p_value, abs=1.5 / PERMUTATIONS)
-    assert result["finding_item"].values[0] == item == changed
+    assert result["finding_item"].values[0] == str(item) == str(changed)
     for cells, figures in (before, result["finding_before"]), (after, result["finding_after"]):
         expected = [
-            cells[:, a].mean() if b < 0 else np.corrcoef(cells[:, a], cells[:, b])[0, 1]
+            np.corrcoef(cells[:, int(a)], cells[:, int(b)])[0, 1] if b else cells[:, int(a)].mean()
             for a, b in zip(result["finding_item"].values, result["finding_partner"].values, strict=True)
         ]
         np.testing.assert_allclose(figures, expected)

@@ -119,7 +119,7 @@ def test_a_listing_that_fails_is_never_fewer_files(error, status, pattern, cli, 
     top, ls = f"memory://{tmp_path.name}", MemoryFileSystem.ls
     for day in range(3):
         fsspec.filesystem("memory").pipe(f"{top}/day{day}/a.csv", records(day).to_csv(index=False).encode())
-    assert cli("monitor", f"{top}/{pattern}", "--reference", 1).stdout.startswith("600 records")
+    assert "\n600 records" in cli("monitor", f"{top}/{pattern}", "--reference", 1).stdout
 
     def failing(self, path, *args, **options):
         if path.rstrip("/").endswith("day1"):
@@ -128,4 +128,4 @@ def test_a_listing_that_fails_is_never_fewer_files(error, status, pattern, cli, 
 
     monkeypatch.setattr(MemoryFileSystem, "ls", failing)
     cli("monitor", f"{top}/{pattern}", "--reference", 1, "--skip-broken", status=status)
-    assert cli("monitor", f"{top}/day[02]/*.csv", "--reference", 1).stdout.startswith("400 records")
+    assert "\n400 records" in cli("monitor", f"{top}/day[02]/*.csv", "--reference", 1).stdout

@@ -33,7 +33,7 @@ from nights import (
 
 import daskmds as dm
 from daskmds.history import copies
-from daskmds.stream import epochs
+from daskmds.stream.outcomes import Comparison
 
 pytestmark = pytest.mark.usefixtures("nights")
 KINDS = pytest.mark.parametrize(
@@ -47,14 +47,21 @@ def days(make, *numbers):
     return pd.concat(map(make, numbers), ignore_index=True)
 
 
-@pytest.mark.parametrize("stamp", ["1970-01-01", "2024-01-07", "2099-01-01"])
+def test_a_stray_record_weeks_before_leaves_the_reference_its_frames():
+    put_days(records, range(6))
+    put("stray.csv", records(6)[:1].assign(time=pd.Timestamp("2024-01-07")))
+    result = monitor()
+    assert result["rows"][result["status"] == 0].sum() == 201 and (result["status"] == 1).sum() == 5
+
+
+@pytest.mark.parametrize("stamp", ["1970-01-01", "2099-01-01"])
 def test_a_stray_record_is_refused_and_can_be_mended(stamp):
     put_days(records, range(6))
     monitor()
     table = records(6)
     table.loc[100, "time"] = pd.Timestamp(stamp)
     put("d006.csv", table)
-    refused(monitor, "Fewer than two items vary" if stamp[:4] == "2024" else f"{stamp} .*d006.csv lies far")
+    refused(monitor, f"{stamp} .*d006.csv lies far")
     put_days(records, [6])
     assert_same(monitor(), clean(monitor))
 
@@ -196,7 +203,7 @@ def test_an_overwritten_file_without_a_clock_needs_an_option(cli):
     cli(*command)
     put("today.csv", records(1).drop(columns="time"))
     assert "overlap to 'add'" in cli(*command, status=2).stderr
-    assert cli(*command, "--overlap", "add").stdout.startswith("400 records")
+    assert "\n400 records" in cli(*command, "--overlap", "add").stdout
 
 
 @KINDS
@@ -310,8 +317,8 @@ def test_only_the_new_frames_of_a_growing_log_are_tested(make, reading, monkeypa
     put("log.csv", days(make, *range(6)))
     monitor(**reading)
     put("log.csv", days(make, *range(7)))
-    tested, outcome = [], epochs._Epoch.outcome
-    monkeypatch.setattr(epochs._Epoch, "outcome", lambda *args: tested.append(1) or outcome(*args))
+    tested, outcome = [], Comparison.outcome
+    monkeypatch.setattr(Comparison, "outcome", lambda *args: tested.append(1) or outcome(*args))
     monitor(**reading)
     assert len(tested) <= 2  # the last frame may have been still filling
 
@@ -505,7 +512,7 @@ def test_logrotate_without_a_clock(cli):
     cli(*command)
     put("log1.csv", table[:400].drop(columns="time"))
     put("log.csv", table[400:].drop(columns="time"))
-    assert cli(*command, "--overlap", "add").stdout.startswith("600 records")
+    assert "\n600 records" in cli(*command, "--overlap", "add").stdout
 
 
 def test_exports_without_a_clock_of_which_the_first_is_cut_in_a_line():

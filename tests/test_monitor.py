@@ -8,7 +8,7 @@ import daskmds as dm
 from daskmds.history import parts
 from daskmds.simulate import swapped_items, two_groups
 from daskmds.variables import meanings
-from daskmds.view import captions
+from daskmds.view import stream_captions
 
 GROUPS = np.repeat([0, 1], [9, 3])
 
@@ -67,7 +67,7 @@ def test_the_papers_example():
     assert result["changed"].values.tolist() == result["onset"].values.tolist() == [False] * 5 + [True] * 4
     for swaps in range(1, 5):
         assert named(result, 4 + swaps) == [f"item {k + first}" for first in (1, 25) for k in range(swaps)]
-    assert "item 25 goes less with item" in " ".join(captions.findings(result)["sentence"])
+    assert "item 25 goes less with item" in " ".join(stream_captions.rows_along(result, "finding")["sentence"])
 
 
 @pytest.mark.parametrize(("memory", "sizes"), [(0, [400, 400]), (0, [1500, 150]), (0.9, [3000, 3000])])
@@ -133,9 +133,38 @@ def test_a_refreshed_map_lies_as_the_last_did():
     np.testing.assert_allclose(result["contribution"].sum(["item", "level"]), 1)
 
 
+def test_a_refreshed_maps_shares_are_those_of_its_stored_axes():
+    cells = two_groups(4000, np.random.default_rng(0), np.repeat([0, 1], [7, 3]))
+    cells[2000:] = two_groups(2000, np.random.default_rng(1), np.arange(10) % 3)
+    last = dm.monitor(cells, 1000, 1, refresh=1).isel(epoch=-1)
+    inertia = (last["mass"] * last["reference_position"] ** 2).sum(["item", "level"])
+    total = (np.corrcoef(cells[2000:3000].T) ** 2).sum() / 10**2
+    np.testing.assert_allclose([last["burt_share"] * total, last["eigenvalue"] ** 2], [inertia, inertia])
+
+
+def test_rare_items_are_projected_and_tested_but_set_no_axis():
+    cells = np.c_[stable(4000), np.zeros((4000, 2), bool)]
+    cells[:2000:500, -2:] = cells[2000::4, -1] = True
+    result = dm.monitor(cells, 2000, 1)
+    assert meanings(result["item_status"])[0, -3:].tolist() == ["active", "rare", "rare"]
+    assert result["reference_position"].notnull().all() and named(result, 1) == ["13"]
+    np.testing.assert_allclose(result["eigenvalue"], dm.monitor(cells[:, :-2], 2000, 1)["eigenvalue"])
+    assert (dm.monitor(cells, 2000, 1, min_count=1)["item_status"] == 0).all()
+
+
+def test_findings_keep_their_names_in_a_slice_and_cite_no_undefined_correlation():
+    table = swapped_items().assign(new=lambda table: table["item 9"] & (table.index >= 3500))
+    result = dm.monitor(table, 500, 1)
+    found = stream_captions.by_frame(result.isel(frame=[7, 2], item=slice(20, None)), "finding")
+    assert list(found) == [0] and set(found[0]["item"]) == set(named(result, 7))
+    assert "new" not in result["finding_partner"].values
+    assert found[0].query("item == 'new'")["sentence"].str.startswith("new is new").tolist() == [True]
+    assert "frame 7 begins a change" in dm.explore(result.isel(frame=slice(6, None))).html
+
+
 def test_too_few_blocks_are_too_little_data():
     result = dm.monitor(stable(2000), 500, 3, block=500)
-    assert meanings(result["status"])[3] == "too little data"
+    assert meanings(result["status"])[3] == "too little data" and "shorter block" in result["reason"].values[3]
     timed = pd.DataFrame(stable(2880), pd.date_range("2024", periods=2880, freq="min"))
     assert dm.monitor(timed, "1D", 1, block="2h")["block_rows"].item() == 120
 

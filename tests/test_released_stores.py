@@ -111,6 +111,12 @@ def test_the_first_write_migrates_whole(job, given, stores, cli):
     assert format_of(job) == 2 and not list(Path(job).rglob("*.zip"))
 
 
+def test_a_released_stream_is_drawn_and_its_onsets_are_episodes(stores, cli):
+    cli("report", "wide", "--out", "a.png", "--out", "a.html", "--out", "a.csv")
+    assert pd.read_csv("a.csv")[["frame", "item", "open"]].values.tolist() == [["2024-01-05", "alarm 0", True]]
+    assert "daskmds monitor" in cli("accept", "wide", status=2).stderr
+
+
 def test_a_refused_run_does_not_migrate_and_merged_rows_are_not_forgotten_by_file(stores, cli):
     cli(*give("totals", [3]), "totals", "--max-gap", "1h", status=2)
     assert "among those of 'format 1'" in cli("forget", "totals", "--file", "1.csv", status=2).stderr
@@ -135,5 +141,5 @@ def test_a_migration_may_be_killed_at_any_write(store, tmp_path_factory):
         xr.testing.assert_equal(dm.open_result(copy, "profile"), expected[1])
         np.testing.assert_array_equal(dm.read_series([], store=copy), inputs(0)[0])
         found = dm.monitor(dm.read_records([], store=copy), "1D", 2, store=copy)
-        xr.testing.assert_allclose(found, expected[0])
+        xr.testing.assert_allclose(found[list(expected[0].variables)], expected[0])
     assert last > 10

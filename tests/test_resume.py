@@ -175,7 +175,7 @@ def test_damaged_work_is_done_again(job, tmp_path):
         data = bytearray(path.read_bytes())
         data[30] ^= 255
         path.write_bytes(data)
-    assert len(damaged) == (2 if job == "map" else 3)
+    assert len(damaged) == (2 if job == "map" else 4)
     run(0, tmp_path / "whole")
     found, expected = (run(1, tmp_path / store).drop_vars("position") for store in ("s", "whole"))
     xr.testing.assert_allclose(

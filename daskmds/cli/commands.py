@@ -122,7 +122,7 @@ def watch(**given: Any) -> int:
 @main.command()
 @click.argument("store")
 def accept(**given: Any) -> int:
-    """Make what `watch` now finds unusual the new normal."""
+    """Close the open episodes of `watch` and `monitor`, and make the present their normal."""
     return _do("accept", **given)
 
 

@@ -32,7 +32,7 @@ def _words(name: str, command: click.Command, table: dict[str, Any]) -> list[str
             if not isinstance(value, bool):
                 raise InputError(f"{key} in [{name}] must be true or false, not {value!r}.")
             words += parameter.opts[:1] if value else parameter.secondary_opts[:1]
-        elif key in ("time", "header", "record", "end", "state"):
+        elif key in ("time", "header", "record", "end", "state", "reference"):
             words.append(f"--no-{key}" if value is False else f"--{key}={','.join(map(str, values))}")
         elif len(values) == 1 or parameter.multiple:
             words += [f"{parameter.opts[0]}={one}" for one in values]

@@ -142,18 +142,24 @@ def watch(
 
 
 def accept(store: str) -> Summary:
-    from daskmds.cli import watching
-    from daskmds.novelty import acceptance
+    from daskmds.cli import monitoring, watching
+    from daskmds.novelty import acceptance as of_watch
+    from daskmds.stream import acceptance as of_stream
 
     with writing(store) as writer:
         _histories(writer, store)
         assert writer
-        return watching.of_acceptance(acceptance.accept(writer))
+        groups = attributes(writer)
+        if not groups.keys() & {"watch", "stream"}:
+            raise InputError(f"{writer.name} has nothing to accept. Run `daskmds watch` or `daskmds monitor` on it.")
+        lines = [watching.of_acceptance(of_watch.accept(writer))] if "watch" in groups else []
+        return Summary(lines + ([monitoring.of_acceptance(of_stream.accept(writer))] if "stream" in groups else []), {})
 
 
 def monitor(
     job: Job, input: Sequence[str] = (), store: str | None = None, fail_on_change: bool = False, **given: Any
 ) -> Summary:
+    from daskmds.cli.monitoring import of_stream
     from daskmds.history.read_records import RecordFiles
     from daskmds.history.records import as_records
     from daskmds.read.batches import Roles
@@ -167,9 +173,7 @@ def monitor(
     files = RecordFiles(_files(input, store), checked(reading, of_records=True), {}, skip_broken)
     records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_jumps=allow_jumps)
     result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
-    return summaries.with_input(
-        records.history, summaries.of_stream(result, news(writer, "stream", result), fail_on_change)
-    )
+    return summaries.with_input(records.history, of_stream(result, news(writer, "stream", result), fail_on_change))
 
 
 def _histories(store: Objects | None, name: str) -> list[History]:
@@ -187,14 +191,16 @@ def status(store: str) -> Summary:
 def forget(
     store: str, file: Sequence[str] = (), before: str | None = None, dry_run: bool = False, yes: bool = False
 ) -> Summary:
-    from daskmds.novelty.acceptance import refuse_forgetting
+    from daskmds.novelty import acceptance as of_watch
+    from daskmds.stream import acceptance as of_stream
 
     if not file and before is None:
         raise InputError("Say what is to go, as --file NAME or --before TIME.")
     with writing(None if dry_run else store) as writer:
         histories = _histories(writer or existing(store), store)
         if before is not None and (objects := histories and histories[0].store):
-            refuse_forgetting(objects, before)
+            of_watch.refuse_forgetting(objects, before)
+            of_stream.refuse_forgetting(objects, before)
         click.echo("\n".join(summaries.of_losses(forgetting.drop(histories, list(file), before))))
         if writer is None or (sys.stdin and sys.stdin.isatty() and not yes and not click.confirm("Forget them?")):
             return Summary(["Nothing was changed."], {})
@@ -216,6 +222,7 @@ def report(
 
 def demo(out: str) -> Summary:
     from daskmds import simulate
+    from daskmds.cli.monitoring import of_stream
     from daskmds.store.alarms import news
 
     store = str(Path(out, "fridge.zarr"))
@@ -228,6 +235,6 @@ def demo(out: str) -> Summary:
     lines += [
         "",
         "A simulated binary stream, in which items change groups:",
-        *summaries.of_stream(result, news(None, "stream", result)).lines,
+        *of_stream(result, news(None, "stream", result)).lines,
     ]
     return Summary(lines + report(store, [str(Path(out, f"stream.{kind}")) for kind in ("png", "html")]).lines, {})

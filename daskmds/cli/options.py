@@ -226,11 +226,15 @@ fail_on_change = flag(
 stream = _together(
     option("--frame", metavar="LENGTH", help="A count of records, or a duration. [default: 1D]"),
     option("--by", metavar="COLUMN", help="In place of --frame: a column whose values are the frames."),
-    option("--reference", type=int, help="The first so many frames are the reference. [default: 28]"),
+    option("--reference", metavar="COUNT|FIRST/LAST", help="So many frames with records, or two dates. [default: 28]"),
+    option(
+        "--cycle", metavar="LENGTH", help="Compare like frames of it; 1 is none. [default: a day or week, if found]"
+    ),
     option("--refresh", type=int, help="Renew the reference after so many frames. [default: never]"),
     option("--components", type=int, help="Axes of the map. [default: 4]"),
     option("--clusters", type=int, help="Groups of items. [default: chosen from the data]"),
     option("--max-items", type=int, help="Fit this many of the most frequent items. [default: 1000]"),
+    option("--min-count", type=int, help="Only project items in fewer of the reference's records. [default: chosen]"),
     option("--block", metavar="LENGTH", help="Records that the test keeps together. [default: chosen from the data]"),
     option("--alpha", type=float, help="Level of the change test. [default: 0.05]"),
     option("--min-effect", type=float, help="The least change that counts. [default: 0.1]"),

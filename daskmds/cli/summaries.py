@@ -11,7 +11,7 @@ from daskmds.errors import counted, listing
 from daskmds.history.held import History
 from daskmds.history.manifest import Entry, span
 from daskmds.store.alarms import News
-from daskmds.variables import amount, meanings
+from daskmds.variables import amount
 from daskmds.view import captions
 from daskmds.view.colours import clock
 
@@ -72,6 +72,7 @@ def with_input(history: History, summary: Summary) -> Summary:
         "rows kept": "kept from a file's last version, which the new one lacks",
         "rows replaced": "changed or dropped by revise",
         "rows forgotten": "set aside, as before the time that was forgotten",
+        "rows incomplete": "left out for lack of a reading",
         "rows repeated": "in all repeated and counted once",
     }
     if done := [f"{counts[key]:,} {what}" for key, what in rows.items() if counts[key]]:
@@ -165,36 +166,13 @@ def of_search(found: xr.Dataset) -> Summary:
     return Summary(lines, {**found.attrs, "matches": matches})
 
 
-def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False) -> Summary:
-    names, states, items = captions.frame_names(result), meanings(result["status"]), result["item"].values
-    onset, moved, new = result["onset"].values, result["moved"].values, news.is_new
-    rows, p_values = result["rows"].values.tolist(), result["p_value"].values.tolist()
-    sentences = captions.findings(result).groupby("frame")["sentence"].agg(list)
-    frames = [
-        {"frame": name, "rows": rows[k], "status": str(states[k]), "new": bool(new[k])}
-        | {"p_value": None if np.isnan(p_values[k]) else p_values[k], "changed": bool(moved[k].any())}
-        | {"onset": bool(onset[k]), "items": items[moved[k]].tolist(), "findings": sentences.get(k, [])}
-        for k, name in enumerate(names)
-    ]
-    lines = [captions.watched(result)] + [f"Processed in this run: {counted(new.sum(), 'frame')}."] * (not new.all())
-    for k in np.flatnonzero(moved.any(1) | (states == "too little data")):
-        what = "a change begins" if onset[k] else "still changed" if moved[k].any() else "too little data to test"
-        lines.append(
-            f"{names[k]}: {what}" + f" (p = {p_values[k]:.2g}): {listing(items[moved[k]])}" * int(moved[k].any())
-        )
-    fitted = meanings(result["item_status"])[-1]
-    for kind, why in ("constant", "always on"), ("absent", "never on"), ("rare", "beyond max_items"):
-        if len(aside := [*items[fitted == kind], *(result["left_out"].values if kind == "rare" else ())]):
-            lines.append(f"Left out of the fit, as {why} in the reference: {listing(aside, 6)}.")
-    return Summary(lines, {**result.attrs, "frames": frames}, alarm_status(states, news) * fail_on_change)
-
-
 def alarm_status(states: Any, news: News, is_silent: bool = False) -> int:
     """The exit status with --fail-on-change."""
     if news.is_unreported.any():
         return CHANGED
     new = states[news.is_new]
-    return UNTESTED if is_silent or (len(new) and ("too little data" in new or "tested" not in new)) else 0
+    is_settled = "too little data" not in new and ("tested" in new or "expected empty" in new)
+    return UNTESTED if is_silent or (len(new) and not is_settled) else 0
 
 
 def of_estimate(facts: dict[str, Any]) -> Summary:

@@ -75,7 +75,7 @@ def of_watch(result: xr.Dataset, news: News, silent: float, fail_on_change: bool
     return Summary(lines, facts, alarm_status(states, news, bool(silent)) * fail_on_change)
 
 
-def of_acceptance(episode: xr.Dataset) -> Summary:
+def of_acceptance(episode: xr.Dataset) -> str:
     if not (names := captions.frame_names(episode)):
-        return Summary(["Nothing is unusual now, so nothing was changed."], {})
-    return Summary([f"Accepted as the new normal: {counted(len(names), 'frame')}, from {names[0]} on."], {})
+        return "Nothing is unusual now, so nothing was changed."
+    return f"Accepted as the new normal: {counted(len(names), 'frame')}, from {names[0]} on."

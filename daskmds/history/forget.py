@@ -6,6 +6,7 @@ from daskmds.errors import InputError, listing, redacted
 from daskmds.history.held import History
 from daskmds.history.manifest import KINDS, Entry
 from daskmds.read.zones import instant
+from daskmds.store.alarms import ACCEPTED
 from daskmds.store.results import attributes, withdraw
 from daskmds.store.writer import Writer
 
@@ -78,6 +79,10 @@ def commit(histories: list[History], writer: Writer) -> None:
         history.commit(writer)
         for key in writer.keys("work/discords") if history.revised else ():  # no later run need replace it
             writer.delete(key)
+        # Frames by count are numbered anew.
+        if history.kind == "records" and history.revised and isinstance(history.manifest.settings.get("frame", 0), int):
+            for key in {ACCEPTED["stream"]}.intersection(writer.keys("history")):
+                writer.delete(key)
         if history.kind == "series" and history.revised and not history.manifest.held():
             for key in {*writer.keys("history"), *writer.keys("work")}.intersection(_OF_ANALYSES):
                 writer.delete(key)

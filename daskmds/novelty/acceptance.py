@@ -1,37 +1,24 @@
 """`daskmds accept`: the frames after which the open episode is the new normal."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.novelty.frames import Cut
 from daskmds.read.zones import instant
-from daskmds.store.alarms import REFERENCE, TESTED
+from daskmds.store.alarms import REFERENCE, TESTED, add_mark, marks
 from daskmds.store.objects import Objects
-from daskmds.store.parquet import sealed, unsealed
 from daskmds.store.results import attributes, load, publish
 from daskmds.store.writer import Writer
 from daskmds.variables import variable
 
-_KEY = "history/accepted.json"
 _SAME = 0.1  # of a frame's deviation: late rows or another step may change it and the mean so much
 
 
-def _marks(store: Objects | None) -> list[list[Any]]:
-    """For each acceptance, the label, mean and deviation of the last frame that had been judged."""
-    if not store or (data := store.get(_KEY)) is None:
-        return []
-    if (facts := unsealed(data)) is None:
-        raise InputError(f"{_KEY} of {store.name} is damaged. Restore it from a copy, or delete it and accept again.")
-    return list(facts["marks"])
-
-
 def accepted_frames(store: Objects | None, cut: Cut, factor: float) -> set[int]:
-    """A mark does not hold for other readings that have taken its frame's place."""
+    """A mark has the last judged frame's label, mean and deviation, so it does not hold for other readings."""
     labels, found = cut.axis.values.view(np.int64), set[int]()
-    for label, mean, deviation in _marks(store):
+    for label, mean, deviation in marks(store, "watch"):
         for k in np.flatnonzero(labels == label).tolist():
             now = np.array([cut.frames[k].mean, cut.frames[k].deviation]) / factor
             if np.allclose(now, [mean, deviation], atol=_SAME * deviation):
@@ -90,6 +77,6 @@ def accept(writer: Writer) -> xr.Dataset:
     if len(episode := open_episode(result)):
         last = result.isel(frame=_last_tested(result)[0])
         mark = [int(last["frame"].values.astype(np.int64)), last["mean"].item(), last["deviation"].item()]
-        writer.put(_KEY, sealed({"marks": [*_marks(writer), mark]}))
+        add_mark(writer, "watch", mark)
         publish(writer, "watch", with_accepted(result, {*_last_tested(result)}).assign_attrs(fingerprint=""))
     return result.isel(frame=episode)

@@ -1,8 +1,8 @@
 """A frame's records as contiguous blocks, and how long a block must be for blocks to be exchangeable."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from daskmds.read.batches import Batch
-from daskmds.read.matrices import Indices
+from daskmds.read.matrices import Indices, mirror
 from daskmds.stream.items import total
 
 _MOST_PER_FRAME = 32
-_ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
+LEAST_TOGETHER = 4  # records that a pair must share, or would by chance, to be tested
+ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
 _RESIDUAL_DEPENDENCE = 0.3  # the share of variance that dependence too weak to show may add
+LEAST_FILL = 0.25  # of a block, for a frame to be one
 _GROUP = 16  # items whose pairs are searched for dependence together
 
 
@@ -56,6 +58,11 @@ class Frame:
             before += part.rows
         return found
 
+    def table(self, items: pd.Index) -> Indices:
+        """Z'Z."""
+        mirror(tables := self.tables([items], np.array([0, self.rows]))[0])
+        return tables[0]
+
 
 triangle = lru_cache(maxsize=8)(np.tril_indices)
 
@@ -81,7 +88,11 @@ class BlockTables:
 
         With `halve`, a frame of about one block gives two: alone, one can hardly be told from a few dozen others.
         """
-        count = max(round(frame.rows / length), 2 * (halve and frame.rows > max(0.75 * length, 1)))
+        count = max(
+            round(frame.rows / length),
+            frame.rows >= LEAST_FILL * length,
+            2 * (halve and frame.rows > max(0.75 * length, 1)),
+        )
         edges = np.linspace(0, frame.rows, max(count, 1) + 1).round().astype(np.int64) if count <= most else None
         if edges is None:
             starts = np.arange(most) * frame.rows // most
@@ -98,15 +109,6 @@ class BlockTables:
             pairs.append(part.pairs)
             all_rows, all_pairs = all_rows + part.all_rows, all_pairs + part.all_pairs
         return cls(part.items, np.concatenate(rows), np.concatenate(pairs, axis=1), all_rows, all_pairs)
-
-    def on(self, items: pd.Index) -> "BlockTables":
-        """For other items; those that it lacks never occur."""
-        if items.equals(self.items):
-            return self
-        i, j = (self.items.get_indexer(items)[side] for side in triangle(len(items)))
-        known = (i >= 0) & (j >= 0)
-        at = pair_index(i, j) * known
-        return BlockTables(items, self.rows, self.pairs[at] * known[:, None], self.all_rows, self.all_pairs[at] * known)
 
     def table(self, size: int) -> Indices:
         """Z'Z of all the records, padded with items that never occur."""
@@ -162,23 +164,23 @@ class BlockChoice(NamedTuple):
     variance_inflation: float
 
 
-def block_length(frames: Iterable[Frame], sizes: list[int], items: pd.Index) -> BlockChoice:
+def block_length(each: Callable[..., Iterable[Any]], sizes: Indices, items: pd.Index) -> BlockChoice:
     """A fraction of the usual frame, since only whole frames are sure to hold whole daily or weekly cycles.
 
     Blocks are doubled until no dependence shows. Dependence too weak to show still raises false alarms,
     so they are then doubled up to thrice more, as far as that leaves the test enough of them. The
-    dependence that is left halves with each doubling.
+    dependence that is left halves with each doubling. `each` calls a function on the reference's frames.
     """
-    usual = float(np.median([size for size in sizes if size]))
+    usual = float(np.median(sizes))
     whole = sum(sizes) / usual
     room = min(np.clip(2**22 // len(items) ** 2, 64, 256) / whole, _MOST_PER_FRAME, usual)
     finest = 2 ** int(np.log2(max(room, 1)))
     first = per_frame = min(4 * finest, 2 ** int(np.log2(usual)))
-    kinds = zip(*(_features(frame, items, usual / per_frame) for frame in frames), strict=True)
+    kinds = zip(*each(partial(_features, items=items, length=usual / per_frame)), strict=True)
     means, covariances = (np.concatenate(kind) for kind in kinds)
 
     def enough(per_frame: int) -> bool:
-        return per_frame * whole >= (_ENOUGH if per_frame > 1 else _ENOUGH_WHOLE)
+        return per_frame * whole >= (ENOUGH if per_frame > 1 else _ENOUGH_WHOLE)
 
     while per_frame > 1 and any(_dependent(kind, not enough(per_frame // 2)) for kind in (means, covariances)):
         per_frame //= 2

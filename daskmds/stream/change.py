@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from daskmds.jit import reduction
 from daskmds.read.matrices import Indices
-from daskmds.stream.blocks import BlockTables, pair_index, triangle
+from daskmds.stream.blocks import LEAST_TOGETHER, BlockTables, pair_index
 
 Floats = NDArray[np.float64]
 
-# Added to the spread of a difference, in by_item of correlation, so that an item seen once cannot stand out.
+# Added to the spread of a difference, in units of correlation, so that an item seen once cannot stand out.
 _LEAST_SPREAD = 0.01
 _TILE = 2048  # pairs
 _PARTNERS = 3
@@ -102,6 +102,15 @@ def _gather(z: Any, i: Indices, j: Indices, sums: Any, peaks: Any) -> None:
                 peak[draw] = square if square > peak[draw] else peak[draw]
 
 
+def _telling(before: BlockTables, after: BlockTables) -> Any:
+    """The pairs that can show a change. Chosen on the pooled records, they are the same for every permutation."""
+    table = before.table(len(after.items)) + after.table(len(after.items))
+    counts = table.diagonal()
+    telling = np.maximum(table, np.outer(counts, counts / (before.all_rows + after.all_rows))) >= LEAST_TOGETHER
+    np.fill_diagonal(telling, False)
+    return telling
+
+
 class _Test:
     """Three statistics for each item and permutation: its pairs' sum of z², their largest, and its prevalence's z²."""
 
@@ -127,7 +136,8 @@ class _Test:
         self.factor, self.floor = share / (count - 1), float((_LEAST_SPREAD * share) ** 2 * rows.mean())
         self.sums, self.peaks = np.zeros((2, size, subsets.shape[1]), np.float32)
         self.observed = np.zeros((size, size), np.float32)
-        i, j = triangle(size, -1)
+        self.is_tested = _telling(before, after)
+        i, j = np.nonzero(np.tril(self.is_tested))
         for at in range(0, len(i), _TILE):
             tile = i[at : at + _TILE], j[at : at + _TILE]
             z = self._z(*tile)
@@ -148,7 +158,7 @@ class _Test:
 
     def remove(self, item: int) -> None:
         self.remaining[item] = False
-        others = np.flatnonzero(self.remaining)
+        others = np.flatnonzero(self.remaining & self.is_tested[item])
         self.sums[others] -= self._z(np.maximum(others, item), np.minimum(others, item)) ** 2
         self.observed[:, item] = 0
         # The permutations keep their peaks, which errs on the side of naming less.
@@ -165,11 +175,11 @@ class _Test:
 
 
 def _moments(blocks: BlockTables, size: int) -> tuple[Floats, Floats]:
-    """Prevalences and correlations; an item that never varies is correlated with nothing."""
+    """Prevalences and correlations; NaN for an item that never varies."""
     shares = blocks.table(size) / blocks.all_rows
     mean = shares.diagonal()
     spread = np.sqrt(mean * (1 - mean))
-    spread[spread == 0] = np.inf
+    spread[spread == 0] = np.nan
     return mean, (shares - np.outer(mean, mean)) / np.outer(spread, spread)
 
 
@@ -182,8 +192,6 @@ def _findings(test: _Test, item: int, moments: Any, alpha: float, min_effect: fl
     evidence = np.where(np.abs(new_correlation[item] - correlation[item]) >= min_effect, test.observed[item], 0)
     partners = np.argsort(-evidence, kind="stable")[:_PARTNERS]
     significant = evidence[partners] >= np.quantile(test.peaks[item, 1:], 1 - alpha)
-    if found and (new_mean[item] in (0, 1) or mean[item] in (0, 1)):
-        return found
     if found or significant.any():  # else its best partners are the only account of why it stands out
         partners = partners[significant]
     partners = partners[evidence[partners] > _LEAST_EVIDENCE]
@@ -194,8 +202,10 @@ def _findings(test: _Test, item: int, moments: Any, alpha: float, min_effect: fl
     return found
 
 
-def compare(before: BlockTables, after: BlockTables, alpha: float, min_effect: float, seed: int) -> Verdict:
-    """The items of `before` must be the first of those of `after`."""
+def compare(
+    before: BlockTables, after: BlockTables, alpha: float, min_effect: float, seed: int, name: bool = True
+) -> Verdict:
+    """The items of `before` must be the first of those of `after`. Without `name`, there are no findings."""
     count, taken = len(before.rows) + len(after.rows), len(after.rows)
     tied = 2 if 2 * taken == count else 1  # of two halves, a permutation and its mirror image tie
     if min(taken, count - taken) <= _MOST_COUNTED and math.comb(count, taken) * alpha < tied:
@@ -203,7 +213,7 @@ def compare(before: BlockTables, after: BlockTables, alpha: float, min_effect: f
     test = _Test(before, after, _subsets(count, taken, max(_LEAST_DRAWS, math.ceil(_DRAWS_IN_TAIL / alpha)), seed))
     p_value, item = test.most_changed()
     findings: list[Finding] = []
-    if p_value <= alpha:
+    if name and p_value <= alpha:
         moments, p_remaining = [_moments(blocks, len(after.items)) for blocks in (before, after)], p_value
         while p_remaining <= alpha:
             findings += _findings(test, item, moments, alpha, min_effect)

@@ -3,29 +3,35 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from daskmds import durations
 from daskmds.errors import InputError
 from daskmds.read.files import natural
 from daskmds.read.matrices import Indices
-from daskmds.store.alarms import STATUS_MEANINGS, TESTED
-from daskmds.stream.epochs import Outcome, Reference, Settings
+from daskmds.store.alarms import STATUS_MEANINGS, STILL_FILLING
+from daskmds.stream.alarms import Episode
+from daskmds.stream.analysis import Findings
 from daskmds.stream.framed import Frames
+from daskmds.stream.outcomes import Outcome
+from daskmds.stream.settings import Settings
 from daskmds.stream.tables import MOST_CELLS
 from daskmds.variables import flags, variable
 
 ACTIVE, CONSTANT, ABSENT, RARE = range(4)
 
 
-def _followed(frames: Frames, settings: Settings, references: list[Reference], outcomes: list[Outcome]) -> Indices:
-    """Every item that was active or moved, and the most frequent of the others."""
-    names = frames.items
+def _followed(frames: Frames, settings: Settings, found: Findings) -> Indices:
+    """Every item that was tested, moved or had an episode, and the most frequent of the others."""
+    names, references, outcomes = frames.items, found.references, found.outcomes
     weight = np.zeros(len(names))
     for outcome in outcomes:
         weight[outcome.items] += outcome.counts
         weight[outcome.findings[:, :2][outcome.findings[:, :2] >= 0].astype(int)] = np.inf
     for reference in references:
-        weight[reference.active] = np.inf
+        weight[reference.tabled] = np.inf
+    weight[[episode.item for episode in found.episodes]] = np.inf
     order = np.array(sorted(range(len(names)), key=lambda k: natural(names[k])))
     chosen = order[np.argsort(-weight[order], kind="stable")[: np.isinf(weight).sum() + settings.max_items]]
     if len(outcomes) * len(chosen) * (2 * settings.components + 2) > MOST_CELLS:
@@ -33,22 +39,9 @@ def _followed(frames: Frames, settings: Settings, references: list[Reference], o
     return np.sort(chosen) if frames.form == "wide" else order[np.isin(order, chosen)]
 
 
-def _onsets(outcomes: list[Outcome]) -> list[bool]:
-    """A change begins where the last frame tested had none, or where a moved item differs from the frame before."""
-    onsets, last = [], np.empty(0)
-    for outcome in outcomes:
-        moved = outcome.findings[:, 0]
-        if len(moved) and len(last):
-            compared = not np.isnan(outcome.p_values[1])
-            onsets.append(bool(np.isin(moved, outcome.stirred).any()) if compared else moved[0] not in last)
-        else:
-            onsets.append(bool(len(moved)))
-        last = moved if outcome.status == TESTED else last
-    return onsets
-
-
-def _by_frame(outcomes: list[Outcome], place: Indices, size: int) -> dict[str, Any]:
+def _by_frame(found: Findings, place: Indices, size: int) -> dict[str, Any]:
     """`place` sends items that are not followed to a spare last column."""
+    outcomes = found.outcomes
     position = np.full((len(outcomes), size + 1, 2, len(outcomes[0].centre)), np.nan)
     prevalence, moved = np.zeros((len(outcomes), size + 1)), np.zeros((len(outcomes), size + 1), bool)
     for k, outcome in enumerate(outcomes):
@@ -57,40 +50,50 @@ def _by_frame(outcomes: list[Outcome], place: Indices, size: int) -> dict[str, A
         position[k, place[outcome.items]], prevalence[k, place[outcome.items]] = outcome.position, outcome.counts
         prevalence[k] /= outcome.rows or np.nan
         moved[k, place[outcome.findings[:, 0].astype(int)]] = True
+    onset = np.zeros_like(moved)
+    for episode in found.episodes:
+        onset[episode.frame, place[episode.item]] = True
     p_values, each = np.array([outcome.p_values for outcome in outcomes]), ("frame", "item")
     return {
         "rows": variable("frame", [outcome.rows for outcome in outcomes], "records in the frame"),
-        "status": flags("frame", [outcome.status for outcome in outcomes], "status of the frame", STATUS_MEANINGS),
+        "status": flags("frame", found.status, "status of the frame", f"{STATUS_MEANINGS} expected_empty"),
+        "reason": variable("frame", found.reasons, "why it has too little data, and the mend"),
+        "frame_kind": variable("frame", found.kinds, "frames of one kind are compared with each other"),
+        "frame_epoch": variable("frame", found.epochs, "epoch whose map the frame is on"),
         "p_value": variable("frame", p_values[:, 0], "p-value against the reference"),
         "p_value_previous": variable("frame", p_values[:, 1], "p-value of a changed frame against the one before"),
         "changed": variable("frame", moved.any(1), "differs from the reference, by at least min_effect"),
-        "onset": variable("frame", _onsets(outcomes), "a change begins here"),
+        "onset": variable("frame", onset.any(1), "an episode begins here"),
+        "item_onset": variable(each, onset[:, :-1], "an episode of the item begins here"),
         "moved": variable(each, moved[:, :-1], "named in the frame's change"),
         "prevalence": variable(each, prevalence[:, :-1], "share of the records that hold the item"),
         "position": variable((*each, "level", "component"), position[:, :-1], "position on the reference's map"),
     }
 
 
-def _by_epoch(references: list[Reference], place: Indices, size: int) -> dict[str, Any]:
+def _by_epoch(found: Findings, place: Indices, size: int) -> dict[str, Any]:
+    references = found.references
+
     def spread(values: Any, fill: float = np.nan) -> Any:
         rows = [np.asarray(values(reference)) for reference in references]
         out = np.full((len(rows), size, *rows[0].shape[1:]), fill)
         for k, reference in enumerate(references):
-            out[k, place[reference.active]] = rows[k]
+            out[k, place[reference.tabled[: len(rows[k])]]] = rows[k]
         return out
 
     def ratio(top: Any, bottom: Any) -> Any:
-        return top / np.where(bottom > 0, bottom, np.inf)
+        return top / np.where(bottom == 0, np.inf, bottom)
 
     status, prevalence = np.full((len(references), size + 1), ABSENT), np.zeros((len(references), size + 1))
     for k, reference in enumerate(references):
         prevalence[k, place[reference.seen]] = reference.counts / reference.rows
         status[k, place[reference.seen]] = np.where(reference.counts == reference.rows, CONSTANT, RARE)
         status[k, place[reference.active]] = ACTIVE
-    position, mass = spread(lambda reference: reference.position), spread(lambda reference: reference.mass)
+    position, mass = spread(lambda reference: reference.projected), spread(lambda reference: reference.mass)
     squared_distance = spread(lambda reference: reference.squared_distance)
     inertia = mass[..., None] * position**2
-    shares, spans = np.array([r.shares for r in references]), np.array([r.frames for r in references])
+    shares, spans = np.array([r.shares for r in references]), np.array([r.frames[[0, -1]] for r in references])
+    blocks = pd.Series([float(outcome.block) for outcome in found.outcomes]).groupby(found.epochs).median()
     axes, items, points = ("epoch", "component"), ("epoch", "item"), ("epoch", "item", "level", "component")
     return {
         "eigenvalue": variable(axes, [r.eigenvalue for r in references], "eigenvalue; its square is the Burt inertia"),
@@ -98,8 +101,8 @@ def _by_epoch(references: list[Reference], place: Indices, size: int) -> dict[st
         "benzecri_share": variable(axes, shares[:, 1], "share of the inertia, adjusted by Benzecri's formula"),
         "greenacre_share": variable(axes, shares[:, 2], "share of the inertia, adjusted by Greenacre's formula"),
         "reference_start": variable("epoch", spans[:, 0], "index of the reference's first frame"),
-        "reference_stop": variable("epoch", spans[:, 1], "index of the frame after the reference's last"),
-        "block_rows": variable("epoch", [r.block for r in references], "records in a block of the change test"),
+        "reference_stop": variable("epoch", spans[:, 1] + 1, "index of the frame after the reference's last"),
+        "block_rows": variable("epoch", blocks, "records in a block of the change test"),
         "item_status": flags(items, status[:, :-1], "part in the fit", "active constant absent rare"),
         "reference_prevalence": variable(items, prevalence[:, :-1], "share of the reference's records with the item"),
         "cluster": variable(items, spread(lambda r: r.cluster, -1), "Ward cluster, or -1 outside the fit"),
@@ -111,37 +114,63 @@ def _by_epoch(references: list[Reference], place: Indices, size: int) -> dict[st
     }
 
 
-def _findings(outcomes: list[Outcome], place: Indices) -> dict[str, Any]:
+def _findings(outcomes: list[Outcome], labels: Any, names: Any) -> dict[str, Any]:
     table = np.concatenate([outcome.findings for outcome in outcomes])
-    item, partner = np.append(place, -1)[table[:, :2].astype(int)].T
-    frame = np.repeat(np.arange(len(outcomes)), [len(outcome.findings) for outcome in outcomes])
+    item, partner = names[table[:, :2].astype(int)].T
     return {
-        "finding_frame": variable("finding", frame, "index of the frame"),
-        "finding_item": variable("finding", item, "index of the item that moved"),
-        "finding_partner": variable("finding", partner, "index of its partner, or -1 for its own prevalence"),
+        "finding_frame": variable("finding", labels.repeat([len(own.findings) for own in outcomes]), "frame"),
+        "finding_item": variable("finding", item, "the item that moved"),
+        "finding_partner": variable("finding", partner, "its partner; empty for its own prevalence"),
         "finding_before": variable("finding", table[:, 2], "correlation, or prevalence, in the reference"),
         "finding_after": variable("finding", table[:, 3], "correlation, or prevalence, in the frame"),
     }
 
 
-def assemble(frames: Frames, settings: Settings, references: list[Reference], outcomes: list[Outcome]) -> xr.Dataset:
-    names, chosen = frames.items, _followed(frames, settings, references, outcomes)
-    place = np.full(len(names), len(chosen))
+def episode_variables(episodes: list[Episode], status: Indices, labels: Any, names: Any) -> dict[str, Any]:
+    """`names` ends with an empty one, for no partner."""
+    episodes = sorted(episodes, key=lambda own: (own.frame, -round(own.size, 9), natural(names[own.item])))
+    ended = len(status) - (status[-1] == STILL_FILLING)
+
+    def column(name: str, kind: type) -> Any:
+        return np.array([getattr(episode, name) for episode in episodes], kind)
+
+    lasts = np.array([(episode.end or ended) - 1 for episode in episodes], int)
+    columns = {
+        "item": (names[column("item", int)], "the item that is away from its reference"),
+        "frame": (labels[column("frame", int)], "the frame of its onset"),
+        "last": (labels[lasts], "the last frame in which it was open"),
+        "open": (np.array([episode.end is None for episode in episodes], bool), "it has not ended"),
+        "accepted": (column("is_accepted", bool), "it ended by being made the new normal"),
+        "evidence": (column("evidence", int), "frames, up to its onset, that showed it together"),
+        "partner": (names[column("partner", int)], "the item that it goes otherwise with; empty for its prevalence"),
+        "before": (column("before", float), "correlation, or prevalence, in like frames of the reference"),
+        "after": (column("after", float), "correlation, or prevalence, in the frames that showed it"),
+        "size": (column("size", float), "of the change, on the scale of min_effect"),
+    }
+    return {f"episode_{name}": variable("episode", *own) for name, own in columns.items()}
+
+
+def assemble(frames: Frames, settings: Settings, found: Findings) -> xr.Dataset:
+    names, chosen = frames.items, _followed(frames, settings, found)
+    place, span = np.full(len(names), len(chosen)), frames.framing.span
     place[chosen] = np.arange(len(chosen))
-    epochs = (np.arange(len(outcomes)) - settings.reference).clip(0) // (settings.refresh or len(outcomes))
     left_out = np.array(sorted(names[place == len(chosen)], key=natural), object)
+    named = np.append(names.to_numpy(), "")
+    facts = settings._replace(cycle=None)._asdict()
+    if found.period > 1:
+        facts["cycle"] = durations.spell(found.period * span) if span else found.period
     return xr.Dataset(
-        _by_frame(outcomes, place, len(chosen))
-        | {"frame_epoch": variable("frame", epochs, "epoch whose map the frame is on")}
-        | _by_epoch(references, place, len(chosen))
-        | _findings(outcomes, place),
+        _by_frame(found, place, len(chosen))
+        | _by_epoch(found, place, len(chosen))
+        | _findings(found.outcomes, frames.labels, named)
+        | episode_variables(found.episodes, found.status, frames.labels, named),
         {
             "frame": frames.framing.axis(frames.keys),
             "item": variable("item", names[chosen].to_numpy(), "item"),
             "level": variable("level", [0, 1], "absent or present"),
             "component": variable("component", np.arange(settings.components), "axis of the map"),
-            "epoch": variable("epoch", np.arange(len(references)), "epoch"),
+            "epoch": variable("epoch", np.arange(len(found.references)), "epoch"),
             "left_out": variable("left_out", left_out, "items too rare to follow"),
         },
-        frames.framing.described() | {name: value for name, value in settings._asdict().items() if value is not None},
+        frames.framing.described() | {name: value for name, value in facts.items() if value is not None},
     )

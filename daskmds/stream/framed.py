@@ -4,13 +4,15 @@ Blocks of equal length, late records and a refreshed reference all need a frame'
 small fraction of the input, which is therefore read only once.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from daskmds import tasks
 from daskmds.errors import InputError
 from daskmds.history import parts
 from daskmds.history.records import Records
@@ -21,6 +23,8 @@ from daskmds.store.cache import Cache
 from daskmds.store.results import fingerprint
 from daskmds.stream.blocks import Frame
 from daskmds.stream.frames import Framing
+
+_BUNDLE_FRAMES, _BUNDLE_BYTES, _BUNDLE_ITEMS = 16, 2**22, 1024  # frames share a task while it stays below all of these
 
 
 class Index(NamedTuple):
@@ -42,6 +46,31 @@ def _digest(batch: Batch) -> str:
     return fingerprint(matrix.starts, hashed([batch.items[k] for k in used])[places], batch.times)
 
 
+def _bundle(function: Callable[..., Any], jobs: list[tuple[Any, ...]], *shared: Any) -> list[Any]:
+    return [function(*shared, *job) for job in jobs]
+
+
+def _bundles(jobs: Iterable[tuple[Any, ...]], items: int) -> Iterator[list[tuple[Any, ...]]]:
+    bundle, size = [], 0
+    for job in jobs:
+        bundle.append(job)
+        size += sum(part.size for part in job[0].slices)
+        if len(bundle) == _BUNDLE_FRAMES or size > _BUNDLE_BYTES or len(bundle) * items * 2 > _BUNDLE_ITEMS:
+            yield bundle
+            bundle, size = [], 0
+    yield from [bundle] * bool(bundle)
+
+
+def in_tasks(
+    function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], items: int = 0, shared: Sequence[Any] = ()
+) -> Iterator[Any]:
+    """`function(*shared, frame, ...)` for each job in turn, through Dask and a bounded number at a time."""
+    bundles = _bundles(jobs, items)
+    while wave := list(islice(bundles, 4 * tasks.thread_count())):
+        for results in tasks.gather(tasks.task(_bundle, function, own, needs=shared) for own in wave):
+            yield from results
+
+
 class Frames:
     def __init__(self, records: Records, framing: Framing) -> None:
         self.form, self.store = records.kind["the form"], records.history.store
@@ -53,19 +82,23 @@ class Frames:
         self._slices: dict[Any, list[tuple[int, str]]] = defaultdict(list)  # each frame's chunks, with digests
         self._sizes: dict[Any, float] = defaultdict(float)
         items: dict[str, None] = {}
+        rows = Counter[Any]()
         for k, chunk in enumerate(self._chunks):
             name = fingerprint(chunk.name, framing.described(), self._befores[k] if framing.rows else 0)
             index = self.cache[name] = self.cache.get(name) or self._index(k)
             self.index_names.append(name)
             self._befores.append(self._befores[k] + int(index.rows.sum()))
             items |= dict.fromkeys(index.items)
-            for key, size, digest in zip(index.keys, index.sizes, index.digests, strict=True):
-                self._slices[key if framing.by else int(key)].append((k, digest))
-                self._sizes[key if framing.by else int(key)] += size
+            keys = index.keys if framing.by else map(int, index.keys)
+            for key, count, size, digest in zip(keys, index.rows, index.sizes, index.digests, strict=True):
+                self._slices[key].append((k, digest))
+                self._sizes[key] += size
+                rows[key] += count
             if len(items) > MOST_ITEMS:
                 raise InputError(f"There are over {MOST_ITEMS:,} different items, which is the limit.")
-        self.items, self.rows = pd.Index(list(items), dtype=object), self._befores[-1]
+        self.items, self.longest_pause = pd.Index(list(items), dtype=object), records.longest_pause
         self.keys = framing.all_keys(self._slices, first=None if framing.by else min(self._slices))
+        self.rows, self.labels = np.array([rows[key] for key in self.keys], np.int64), framing.axis(self.keys).values
 
     def _arranged(self, k: int) -> Batch:
         if k in self._sorted:
@@ -86,6 +119,9 @@ class Frames:
     def mark(self, frame: int) -> Any:
         """Changes whenever the frame's records do."""
         return self.keys[frame], [digest for _, digest in self._slices[self.keys[frame]]]
+
+    def mapped(self, function: Callable[[Frame], Any], numbers: Any, items: int = 0) -> Iterator[Any]:
+        return in_tasks(function, zip(self.each(numbers)), items)
 
     def each(self, frames: Any) -> Iterator[Frame]:
         """Frames are gathered as many at a time as fit in memory, so that unsorted chunks are read few times."""

@@ -55,7 +55,13 @@ def fit(table: Indices, rows: int, components: int) -> Fit:
 def turned(new: Fit, shared: Indices, old_positions: Floats) -> Fit:
     """Rotate or mirror a fit so that its shared items lie as they did, by mass-weighted Procrustes."""
     left, _, right = np.linalg.svd(np.einsum("il,ila,ilb->ab", new.mass[shared], new.position[shared], old_positions))
-    return new._replace(standard=new.standard @ left @ right, position=new.position @ left @ right)
+    turn = left @ right
+    return new._replace(
+        eigenvalue=np.sqrt(new.eigenvalue**2 @ turn**2),
+        shares=new.shares @ turn**2,
+        standard=new.standard @ turn,
+        position=new.position @ turn,
+    )
 
 
 def project(standard: Floats, table: Indices, rows: int) -> tuple[Floats, Floats]:
@@ -66,6 +72,11 @@ def project(standard: Floats, table: Indices, rows: int) -> tuple[Floats, Floats
     counts = np.column_stack([rows - ones, ones])[:, :, None]
     sums = np.stack([overall - with_item, with_item], axis=1)
     return base + sums / np.where(counts, counts, np.nan), base + overall / (rows or np.nan)
+
+
+def directions(position: Floats) -> Floats:
+    """Each item's direction from the centre. How far out it lies says mostly how rare it is."""
+    return position[:, 1] / np.linalg.norm(position[:, 1], axis=1, keepdims=True).clip(_ROUNDING)
 
 
 def ward(points: Floats) -> Floats:

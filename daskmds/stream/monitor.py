@@ -1,5 +1,6 @@
 """`monitor`."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,21 +13,24 @@ from daskmds.history.records import as_records
 from daskmds.progress import progress_bar
 from daskmds.read.batches import Roles
 from daskmds.store import alarms
-from daskmds.store.cache import Cache
 from daskmds.store.checkpoints import Checkpoints
 from daskmds.store.objects import Location
-from daskmds.store.results import current, fingerprint, publish
+from daskmds.store.results import keep
 from daskmds.store.writer import Writer, writing
+from daskmds.stream import schedule
+from daskmds.stream.acceptance import accepted_in
+from daskmds.stream.analysis import Analysis
 from daskmds.stream.dataset import assemble
-from daskmds.stream.epochs import Outcome, Reference, Settings, analyse
 from daskmds.stream.framed import Frames
 from daskmds.stream.frames import Framing
+from daskmds.stream.outcomes import Outcome
+from daskmds.stream.settings import Settings
 
 
 def monitor(
     records: Any,
     frame: durations.Length | None = None,
-    reference: int = 28,
+    reference: int | str | Sequence[Any] | slice = 28,
     refresh: int | None = None,
     components: int = 4,
     time: Any = None,
@@ -35,7 +39,9 @@ def monitor(
     by: Any = None,
     record: Any = None,
     item: Any = None,
+    cycle: durations.Length | None = None,
     clusters: int | None = None,
+    min_count: int | None = None,
     max_items: int = 1000,
     block: durations.Length | None = None,
     alpha: float = 0.05,
@@ -52,14 +58,19 @@ def monitor(
     ----------
     records, frame, time, by, record, item
         As for `burt_tables`.
-    reference : int
-        The first so many frames are the reference.
+    reference : int, or a first and a last date
+        The first so many frames with records are the reference; or those that begin within the dates, given as a pair
+        or as ``"2024-03-01/2024-03-28"``.
     refresh : int, optional
         After so many frames, the latest `reference` frames become the reference.
     components : int
         The axes of the map, on all of which items are clustered.
     store : path or URL, optional
         A Zarr store for the result. A later call on it takes in the records that are new.
+    cycle : int or duration, optional
+        Frames are compared with those at the same point of it. A day or a week is found unasked; 1 is none.
+    min_count : int, optional
+        Items in fewer of the reference's records are only projected on the map. By default it is chosen.
     clusters : int, optional
         The number of groups of items. By default it is chosen.
     max_items : int
@@ -67,7 +78,7 @@ def monitor(
     block : int or duration, optional
         The records that the change test keeps together. By default it is chosen from their autocorrelation.
     alpha : float
-        The level of the change test.
+        The level of the change test. The rate of false onsets goes with it.
     min_effect : float
         The least change that counts: of a correlation, or of the arcsine of the root of a prevalence.
     seed : int
@@ -84,53 +95,59 @@ def monitor(
     Returns
     -------
     xarray.Dataset
-        By frame, ``position``, ``p_value``, ``changed``, ``onset``, ``moved`` and ``status``; by epoch, the MCA.
+        The episodes; by frame, ``item_onset``, ``position``, ``p_value``, ``moved`` and ``status``; by epoch, the MCA.
 
     Examples
     --------
     >>> import daskmds as dm, daskmds.simulate
     >>> result = dm.monitor(daskmds.simulate.swapped_items(), frame=500, reference=1)
-    >>> result["item"][result["moved"][5]].values.tolist()
+    >>> result["item"][result["item_onset"][5]].values.tolist()
     ['item 1', 'item 25']
     """
     framing = Framing.asked(frame, by)
-    if block is not None:
-        is_rows = durations.is_count(block)
-        block = (
-            durations.count("block", block, 1) if is_rows else durations.spell(durations.nanoseconds("block", block))
-        )
     settings = Settings(
-        whole_number("reference", reference, 1),
+        schedule.asked(reference),
         None if refresh is None else whole_number("refresh", refresh, 1),
         whole_number("components", components, 1, 100),
         None if clusters is None else whole_number("clusters", clusters, 1),
         whole_number("max_items", max_items, 2, 4000),
-        block,
+        _length("block", block),
         _within("alpha", alpha, 0.001, 0.5),
         _within("min_effect", min_effect, 0, 2),
         whole_number("seed", seed, 0),
+        _length("cycle", cycle),
+        None if min_count is None else whole_number("min_count", min_count, 0),
     )
     with writing(store) as writer:
         flags = {"revise": revise, "allow_jumps": allow_jumps or not framing.span}
         records = as_records(writer, records, Roles(time, by, record, item), overlap, progress, **flags)
         history, timed = records.history, records.kind["a clock"]
-        if isinstance(block, str) and not timed:
+        if isinstance(settings.block, str) and not timed:
             raise InputError(f"block={block!r} is a duration, but the records have no time column. Give a count.")
         framing = framing.of(timed, history.manifest.zone(), records.order)
         options = {"frame": framing.described().get("frame"), **settings._asdict()}
         if not revise:
             refuse_changed(history.manifest.settings, options, "a stream")
         frames = Frames(records, framing)
-        if len(frames.keys) < settings.reference:
+        try:
+            first = schedule.first_reference(settings.reference, frames.labels, framing.zone, frames.rows)
+        except schedule.TooFewFrames as error:
             keeper = None if history.revised else writer  # a young stream must be able to grow
             history.commit(keeper)
-            raise InputError(
-                f"The reference is {settings.reference} frames, but the records fill only {len(frames.keys)}. Give a "
-                "shorter reference or frame"
-                + (", or run again with more records: the store keeps these." if keeper else ".")
-            )
+            more = ", or run again with more records: the store keeps these." if keeper else "."
+            raise InputError(f"{error}{more}") from None
         history.manifest.settings = options
-        return _finish(history, frames, settings, writer, progress)
+        return _finish(history, Analysis(frames, settings, first, writer), writer, progress)
+
+
+def _length(name: str, value: durations.Length | None) -> int | str | None:
+    if value is None:
+        return None
+    return (
+        durations.count(name, value, 1)
+        if durations.is_count(value)
+        else durations.spell(durations.nanoseconds(name, value))
+    )
 
 
 def _within(name: str, value: Any, low: float, high: float) -> float:
@@ -139,33 +156,21 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
-def _finish(
-    history: History, frames: Frames, settings: Settings, writer: Writer | None, progress: bool | None
-) -> xr.Dataset:
-    items = frames.items.tolist()
-    fits, known = Cache(writer, Reference, items), Cache(writer, Outcome, items)
-    left = max(1, len(frames.keys) - len(known))
+def _finish(history: History, analysis: Analysis, writer: Writer | None, progress: bool | None) -> xr.Dataset:
+    frames, accepted = analysis.frames, accepted_in(writer, analysis.frames)
+    left = max(1, len(frames.keys) - len(analysis.caches[Outcome]))
+    with progress_bar("frames", left, progress) as advance, Checkpoints(writer, left, analysis.save) as checkpoints:
 
-    def save(writer: Writer) -> None:
-        fits.save(writer)
-        known.save(writer)
+        def tested() -> None:
+            advance(1)
+            checkpoints.add(1)
 
-    with (
-        progress_bar("frames", len(frames.keys), progress) as advance,
-        Checkpoints(writer, left, save) as checkpoints,
-    ):
-        references, outcomes = analyse(frames, settings, fits, known, advance, lambda: checkpoints.add(1))
-    name = fingerprint([name for name, _ in references + outcomes], items)
-    result = current(writer, "stream", name)
-    is_stored = result is not None
-    if result is None:
-        result = assemble(frames, settings, [found for _, found in references], [found for _, found in outcomes])
+        findings = analysis.run(accepted, tested)
+    result = assemble(frames, analysis.settings, findings)
     if writer:
         history.commit(writer)
-        if not is_stored:
-            result.attrs["fingerprint"] = name
-            publish(writer, "stream", result)
-        for cache, names in (frames.cache, frames.index_names), (fits, dict(references)), (known, dict(outcomes)):
-            cache.save(writer, only=names)
+        keep(writer, "stream", result)
+        frames.cache.save(writer, only=frames.index_names)
+        analysis.save(writer, only_used=True)
         writer.on_success.append(lambda: alarms.deliver(writer, "stream", result))
     return result

@@ -123,29 +123,19 @@ def axis(k: int, shares: Any, of: str) -> str:
     return f"axis {k + 1} ({shares[k]:.0%} of {of})" if k < len(shares) and np.isfinite(shares[k]) else f"axis {k + 1}"
 
 
-def frame_names(result: xr.Dataset) -> list[str]:
+def frame_names(result: xr.Dataset, labels: Any = None) -> list[str]:
+    """Of the result's frames, or of these labels of frames."""
     frames = result["frame"].values
+    labels = frames if labels is None else labels
     if frames.dtype.kind != "M":
-        return [f"{result.attrs.get('by', 'frame')} {frame}" for frame in frames]
-    local = pd.DatetimeIndex(clock(result, frames)[0])
-    if (local == local.normalize()).all():
-        return local.strftime("%Y-%m-%d").tolist()
-    return local.strftime("%Y-%m-%d %H:%M" if (local == local.floor("min")).all() else "%Y-%m-%d %X").tolist()
+        return [f"{result.attrs.get('by', 'frame')} {label}" for label in labels]
+    local = pd.DatetimeIndex(clock(result, np.concatenate([labels, frames]))[0])
+    spelling = "%Y-%m-%d %H:%M" if (local == local.floor("min")).all() else "%Y-%m-%d %X"
+    return local[: len(labels)].strftime("%Y-%m-%d" if (local == local.normalize()).all() else spelling).tolist()
 
 
-def _untested(states: Counter[str]) -> str:
+def untested(states: Counter[str]) -> str:
     return "".join(f" {state.capitalize()}: {states[state]}." for state in UNTESTED if states[state])
-
-
-def watched(result: xr.Dataset) -> str:
-    names, states = frame_names(result), Counter(meanings(result["status"]).tolist())
-    last = names[result.attrs["reference"] - 1]
-    reference = last if last == names[0] else f"{names[0]} to {last}"
-    return (
-        f"{counted(int(result['rows'].sum()), 'record')} of {counted(result.sizes['item'], 'item')}; the "
-        f"{'first ' * ('refresh' in result.attrs)}reference is {reference}. Changed: {int(result['changed'].sum())} "
-        f"of {counted(states['tested'], 'frame')} tested.{_untested(states)}"
-    )
 
 
 def present_state(result: xr.Dataset) -> str:
@@ -170,35 +160,8 @@ def judged(result: xr.Dataset) -> str:
     states = Counter(meanings(result["status"]).tolist())
     return (
         f"Unusual: {int(result['unusual'].sum())} of {counted(states['tested'], 'frame')} judged, with "
-        f"{counted(int(result['onset'].sum()), 'onset')}, by windows of {window(result)}.{_untested(states)}"
+        f"{counted(int(result['onset'].sum()), 'onset')}, by windows of {window(result)}.{untested(states)}"
     )
-
-
-def findings(result: xr.Dataset) -> pd.DataFrame:
-    """What changed, a row for each item and partner, with a sentence."""
-    table = pd.DataFrame(
-        {name: result[f"finding_{name}"].values for name in ("frame", "item", "partner", "before", "after")}
-    )
-    items = result["item"].values
-
-    def sentence(item: int, partner: int, before: float, after: float) -> str:
-        change, old, new = what_changed(before, after, items[partner] if partner >= 0 else None)
-        return f"{items[item]} {change}: from {old} to {new}"
-
-    return table.assign(sentence=[sentence(*row[1:]) for row in table.itertuples(index=False)])
-
-
-def what_changed(before: float, after: float, partner: str | None) -> tuple[str, str, str]:
-    """The change in words, and the old and the new value."""
-    if partner is not None:
-        return (
-            f"goes {'more' if after > before else 'less'} with {partner}",
-            f"correlation {before:.2f}",
-            f"{after:.2f}",
-        )
-    usual = "is more common" if after > before else "is rarer"
-    change = "is new" if before == 0 else "is gone" if after == 0 else "is always on" if after == 1 else usual
-    return change, f"{before:.1%} of records", f"{after:.1%}"
 
 
 def moments(times: Any) -> list[str]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from daskmds.stream.mca import ward
+from daskmds.store.alarms import REFERENCE
+from daskmds.stream.mca import directions, ward
 from daskmds.view.colours import INK, cluster_colours
 
 
@@ -36,12 +37,18 @@ def item_points(result: Any) -> tuple[Any, Any]:
     return plane(result["reference_position"].values[:, :, 1]), plane(result["position"].values[:, :, 1])
 
 
+def reference_span(result: Any) -> list[tuple[float, float]]:
+    """Along the frames' places, unless a slice has none of it."""
+    places = np.flatnonzero(result["status"].values == REFERENCE).tolist()
+    return [(places[0] - 0.5, places[-1] + 0.5)] if places else []
+
+
 def tree(result: Any) -> tuple[Any, Any, Any, Any]:
     """The first reference's dendrogram: its leaves' items, and each link's places, heights and colour."""
     from scipy.cluster.hierarchy import leaves_list
 
     active = np.flatnonzero(result["cluster"].values[0] >= 0)
-    links = ward(result["reference_position"].values[0, active, 1])
+    links = ward(directions(result["reference_position"].values[0, active]))
     leaves, sides = leaves_list(links), links[:, [0, 0, 1, 1]].astype(int)
     # SciPy's own layout recurses, and a chain of a thousand items is too deep for that.
     places, heights = np.argsort(leaves).astype(float).tolist(), np.append(np.zeros(len(active)), links[:, 2])

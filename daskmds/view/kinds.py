@@ -5,6 +5,7 @@ from typing import Any
 import xarray as xr
 
 from daskmds.errors import InputError
+from daskmds.stream.format1 import as_today
 from daskmds.variables import dataset, refuse_cut
 
 
@@ -16,7 +17,7 @@ def kind_of(given: Any) -> tuple[str, xr.Dataset]:
     for kind, marks in kinds.items():
         if marks <= set(names):
             refuse_cut(result)
-            return kind, result.compute()
+            return kind, as_today(result.compute()) if kind == "stream" else result.compute()
     raise InputError(
         "There is no map to show. Pass a result of salient_map, embed, project, watch, matrix_profile or monitor."
     )

@@ -8,9 +8,9 @@ from bokeh import events, models
 from bokeh.layouts import column, row
 
 from daskmds.variables import meanings
-from daskmds.view import captions, page_style
+from daskmds.view import captions, page_style, stream_captions
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
-from daskmds.view.geometry import item_points, tree
+from daskmds.view.geometry import item_points, reference_span, tree
 from daskmds.view.tables import as_csv
 
 _MOST_POINTS, _MOST_FINDINGS = 600_000, 40_000  # on the whole page
@@ -21,34 +21,37 @@ _STATES = {
     "tested": "shows no change.",
     "too little data": "has too little data to test. That does not say that all is well.",
     "still filling": "is still filling, and will be tested when it is complete.",
+    "expected empty": "is empty, as it is in every cycle.",
 }
 
 
 def _reports(result: xr.Dataset, names: list[str]) -> list[str]:
     """For each frame, what changed in plain words."""
-    table, items, reports = captions.findings(result), result["item"].values, []
-    most = max(5, _MOST_FINDINGS // max(1, int(result["changed"].sum())))
-    found = {frame: rows for frame, rows in table.groupby("frame")}
-    columns = (result[name].values for name in ("rows", "p_value", "onset"))
-    for k, (state, rows, p_value, onset) in enumerate(zip(meanings(result["status"]), *columns, strict=True)):
-        verdict = _STATES[state] if k not in found else "begins a change." if onset else "is still changed."
+    found, begun = (stream_captions.by_frame(result, dim) for dim in ("finding", "episode"))
+    most, reports = max(5, _MOST_FINDINGS // max(1, len(found))), []
+    columns = (result[name].values for name in ("rows", "p_value", "reason"))
+    for k, (state, rows, p_value, reason) in enumerate(zip(meanings(result["status"]), *columns, strict=True)):
+        verdict = "begins a change." if k in begun else "differs from the reference." if k in found else _STATES[state]
         facts = captions.counted(rows, "record") + (f", p = {p_value:.2g}" if p_value == p_value else "")
+        notes = [f"Alarm: {sentence}." for sentence in begun[k]["sentence"][:most]] if k in begun else []
+        notes += [f"Why: {reason}."] * bool(reason)
         report = f"<h3 style='margin:4px 0'>{page_style.text(names[k])} {verdict}</h3>{facts}"
+        report += "".join(f"<p>{page_style.text(note)}</p>" for note in notes)
         if k in found:
             cells = [
-                (items[f.item], *captions.what_changed(f.before, f.after, items[f.partner] if f.partner >= 0 else None))
+                (f.item, *stream_captions.what_changed(f.before, f.after, f.partner))
                 for f in found[k][:most].itertuples()
             ]
             lines = ("<tr>" + "".join(f"<td>{page_style.text(cell)}" for cell in line) for line in cells)
             report += f"<table><tr><th>Item<th>Change<th>In the reference<th>Now{''.join(lines)}</table>"
-            report += f"and {len(found[k]) - most} more in the CSV." * (len(found[k]) > most)
+            report += f"and {len(found[k]) - most} more." * (len(found[k]) > most)
         reports.append(report)
     return reports
 
 
 def _timeline(result: xr.Dataset, names: list[str]) -> tuple[Any, Any]:
     count, changed, onset = result["moved"].values.sum(1), result["changed"].values, result["onset"].values
-    untested = result["status"].values > 1
+    untested = np.isin(meanings(result["status"]), captions.UNTESTED)
     title = "Change over time. Click to go to a frame. Triangle: a change begins; cross: not tested"
     span = models.Range1d(-0.5, len(names) - 0.5, bounds="auto")
     chart = page_style.chart("timeline", title, "", "items moved", 170, "xpan,xwheel_zoom,reset", x_range=span)
@@ -68,7 +71,8 @@ def _timeline(result: xr.Dataset, names: list[str]) -> tuple[Any, Any]:
     chart.xaxis.formatter = models.CustomJSTickFormatter(
         args={"frames": frames}, code="return frames.data.name[tick] ?? ''"
     )
-    chart.add_layout(models.BoxAnnotation(right=result.attrs["reference"] - 0.5, fill_color=GREY, fill_alpha=0.2))
+    for left, right in reference_span(result):
+        chart.add_layout(models.BoxAnnotation(left=left, right=right, fill_color=GREY, fill_alpha=0.2))
     chart.add_layout(cursor := models.Span(dimension="height", location=0, line_color=INK))
     return chart, cursor
 
@@ -127,7 +131,7 @@ def stream_page(result: xr.Dataset) -> str:
         start=0, end=max(1, len(names) - 1), value=first, step=1, show_value=False, title="Frame", name="frame", **wide
     )
     search = models.TextInput(title="Find items", name="search", width=220)
-    export = models.Button(label="Export the changes as CSV", name="export", align="end")
+    export = models.Button(label="Export the episodes as CSV", name="export", align="end")
     report = page_style.block(
         "", "report", stylesheets=[_TABLE], height=540, max_width=540, styles={"overflow-y": "auto"}
     )
@@ -155,7 +159,9 @@ def stream_page(result: xr.Dataset) -> str:
     omitted = [f"The map shows the {len(shown):,} items that moved or occur most."] * (
         len(shown) < result.sizes["item"]
     )
-    heading = page_style.heading("Binary stream", captions.watched(result), *omitted)
+    heading = page_style.heading(
+        "Binary stream", stream_captions.present_state(result), stream_captions.watched(result), *omitted
+    )
     layout = column(
         heading, timeline, row(slider, search, export, **wide), row(chart, report, **wide), _dendrogram(result), **wide
     )

@@ -10,9 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from daskmds.errors import InputError, listing
 from daskmds.variables import meanings
-from daskmds.view import captions
+from daskmds.view import captions, stream_captions
 from daskmds.view.colours import ALARM, GREY, INK, PALETTE, cluster_colours
-from daskmds.view.geometry import item_points, tree
+from daskmds.view.geometry import item_points, reference_span, tree
 from daskmds.view.labels import place_labels
 from daskmds.view.picture_style import dress, headline, literal
 
@@ -23,7 +23,7 @@ class _Drawing:
     def __init__(self, result: xr.Dataset) -> None:
         self.result, self.items, self.frames = result, result["item"].values, captions.frame_names(result)
         self.homes, self.points = item_points(result)
-        self.moved, self.epochs = result["moved"].values, result["frame_epoch"].values
+        self.moved, self.epochs = (result["moved"] | result["item_onset"]).values, result["frame_epoch"].values
         self.colours = cluster_colours(result)
         often = np.argsort(-self.moved.sum(0), kind="stable")
         self.movers = often[: min(_MOST_MOVERS, self.moved.any(0).sum())]
@@ -63,6 +63,7 @@ class _Drawing:
         grid = panel.subplots(2, 4, sharex=True, sharey=True).ravel()
         for axes, frame in zip(grid, shown, strict=False):
             state = "changed" if self.moved[frame].any() else meanings(self.result["status"])[frame]
+            state = "onset" if self.result["onset"].values[frame] else state
             dress(axes, title=f"{self.frames[frame]}: {state.replace('tested', 'no change')}").margins(0.15)
             points, moved, epoch = self.points[frame], self.moved[frame], self.epochs[frame]
             axes.scatter(*points.T, c=self.colours[epoch], s=12, linewidths=0)
@@ -92,12 +93,13 @@ class _Drawing:
     def timeline(self, panel: Any) -> None:
         top, bottom = panel.subplots(2, sharex=True, height_ratios=[1, 2])
         dress(top, y="p-value", title="Change over time. Filled: changed; triangle: onset; cross: not tested")
-        p, status, at = self.result["p_value"].values, self.result["status"].values, np.arange(len(self.frames))
+        p, at = self.result["p_value"].values, np.arange(len(self.frames))
+        untested = np.isin(meanings(self.result["status"]), captions.UNTESTED)
         changed, onset = self.result["changed"].values, self.result["onset"].values
         top.scatter(at[~changed], p[~changed], s=16, facecolors="none", edgecolors=INK)
         top.scatter(at[changed & ~onset], p[changed & ~onset], s=16, color=ALARM)
-        top.scatter(at[onset], p[onset], s=45, color=ALARM, marker="^")
-        top.scatter(at[status > 1], np.ones(len(at))[status > 1], s=16, color=GREY, marker="x")
+        top.scatter(at[onset], np.nan_to_num(p[onset], nan=1), s=45, color=ALARM, marker="^")
+        top.scatter(at[untested], np.ones(len(at))[untested], s=16, color=GREY, marker="x")
         top.axhline(self.result.attrs["alpha"], color=GREY, lw=0.8, ls="--")
         top.set(yscale="log", ylim=(1.8, min(self.result.attrs["alpha"] / 50, 0.001)))
         frames, rows = np.nonzero(self.moved[:, self.movers])
@@ -109,7 +111,8 @@ class _Drawing:
             FuncFormatter(lambda k, _: literal(self.frames[int(k)], 18) if k in at else "")
         )
         for axes in top, bottom:
-            axes.axvspan(-0.5, self.result.attrs["reference"] - 0.5, color="#eeeeee", zorder=0)
+            for span in reference_span(self.result):
+                axes.axvspan(*span, color="#eeeeee", zorder=0)
         if not len(self.movers):
             bottom.text(0.5, 0.5, "No item moved.", ha="center", transform=bottom.transAxes, size=9)
 
@@ -124,7 +127,7 @@ def draw_stream(figure: Figure, result: xr.Dataset, view: str | None) -> None:
     rows, drawing = [[view]] if view else _EVERYTHING, _Drawing(result)
     heights = [_HEIGHTS[row[0]] for row in rows]
     figure.set_size_inches(13, sum(heights) + 0.6)
-    headline(figure, "Binary stream", captions.watched(result))
+    headline(figure, "Binary stream", f"{stream_captions.present_state(result)} {stream_captions.watched(result)}")
     for row, panel in zip(rows, figure.subfigures(len(rows), squeeze=False, height_ratios=heights).flat, strict=True):
         for name, part in zip(row, panel.subfigures(1, len(row), squeeze=False).flat, strict=True):
             getattr(drawing, name)(part)

@@ -9,11 +9,13 @@ import xarray as xr
 from daskmds import durations
 from daskmds.errors import InputError
 from daskmds.read.zones import NO_ZONE, zone_named
+from daskmds.stream.format1 import as_today
 from daskmds.variables import dataset, meanings, refuse_cut
-from daskmds.view import captions
+from daskmds.view import stream_captions
 
 _OF_PICKS = "start time end family role bits_saved family_distance mean deviation energy"
 _OF_FRAMES = "frame reason finding onset score time neighbor_time"
+_OF_EPISODES = "frame item partner before after sentence open last accepted size evidence"
 _NOT_SHOWN = "variant", "subsequence", "match"
 
 
@@ -50,17 +52,16 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
     return table.sort_values("start", kind="stable", ignore_index=True)
 
 
-def _findings(result: xr.Dataset) -> pd.DataFrame:
-    table, names = captions.findings(result), [*result["item"].values, ""]
-    named = {column: [names[k] for k in table[column]] for column in ("item", "partner")}
-    frames = captions.frame_names(result)
-    return table.assign(frame=[frames[k] for k in table["frame"]], **named)
+def _episodes(result: xr.Dataset) -> pd.DataFrame:
+    table = stream_captions.rows_along(result, "episode")
+    times = {name: _column(result, result[f"episode_{name}"]) for name in ("frame", "last")}
+    return table.assign(**times)[_OF_EPISODES.split()]
 
 
 def to_table(result: xr.Dataset) -> pd.DataFrame:
-    """A result as a table: a row for each pick, match, unusual or silent frame, or finding of a stream.
+    """A result as a table: a row for each pick, match, unusual or silent frame, or episode of a stream.
 
-    Picks and frames are in order of time, and matches the best first. Times are in the series' zone.
+    Picks, frames and episodes are in order of time, and matches the best first. Times are in the series' zone.
 
     Examples
     --------
@@ -72,7 +73,7 @@ def to_table(result: xr.Dataset) -> pd.DataFrame:
     result = dataset(result)
     names = set(result.variables) if isinstance(result, xr.Dataset) else set()
     if "moved" in names:
-        return _findings(result)
+        return _episodes(as_today(result))
     if not names & {"shape", "unusual"} and not ({"start", "distance"} <= names):
         raise InputError("Only a map, matches, a watch or a stream make a table. Open a profile with xarray.")
     refuse_cut(result)

@@ -1,0 +1,258 @@
+"""Episodes, cycles, references and summaries of streams. benchmarks/onsets.py has their rates."""
+
+import json
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.stats import chi2_contingency
+
+import daskmds as dm
+from daskmds.simulate import two_groups
+from daskmds.stream.blocks import Frame
+from daskmds.stream.contrasts import Contrast, Rates
+from daskmds.variables import meanings
+
+ITEMS = ["pump", "valve", "fan", "door", "belt"]
+DAYS = pd.date_range("2025-01-06", periods=400)  # from a Monday
+
+
+def shares(days, weekend=1.0):
+    usual = pd.DataFrame([[0.5, 0.3, 0.2, 0.4, 0.1]] * days, columns=ITEMS)
+    return usual.mul(np.where(usual.index % 7 < 5, 1, weekend), axis=0)
+
+
+def drawn(shares, rows=144, seed=0, frame="1D", start=DAYS[0]):
+    cells = np.random.default_rng(seed).random((len(shares) * rows, shares.shape[1])) < shares.values.repeat(rows, 0)
+    times = pd.date_range(start, periods=len(cells), freq=pd.Timedelta(frame) / rows, name="time")
+    return pd.DataFrame(cells, times, shares.columns)
+
+
+def episodes(result):
+    """Each one's item, the place of its onset, and whether it is open."""
+    places = pd.Index(result["frame"].values).get_indexer(result["episode_frame"].values)
+    assert result["item_onset"].sum() == len(places)
+    assert result["item_onset"].sel(frame=result["episode_frame"], item=result["episode_item"]).all()
+    assert (result["onset"] == result["item_onset"].any("item")).all()
+    return list(
+        zip(result["episode_item"].values, places.tolist(), result["episode_open"].values.tolist(), strict=True)
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_contrast_is_the_lesser_of_the_arcsine_test_and_the_g_test(seed):
+    rng = np.random.default_rng(seed)
+    known, counts = rng.integers(200, 2000, 2), rng.integers(20, 200, (3, 2))  # by kind; by frame and kind
+    known_hits, hits = rng.binomial(known, rng.uniform(0, 0.2, 2)), rng.binomial(counts, rng.uniform(0, 0.6))
+
+    def rates(hits, records):
+        return Rates(*(np.stack([own, 0 * own + rest], -1)[..., None] for own, rest in ((hits, 0.0), (records, 1e18))))
+
+    contrast = Contrast(rates(known_hits, known))
+    for frame, kind in np.ndindex(counts.shape):
+        found = contrast.add(kind, rates(hits[frame, kind], counts[frame, kind]))
+    weights = counts.sum(0) / counts.sum()
+    now, then, size = hits.sum() / counts.sum(), weights @ (known_hits / known), 1 / (weights**2 / known).sum()
+    effect = np.sin(abs(np.arcsin(now**0.5) - np.arcsin(then**0.5)))
+    z = 2 * effect / np.sqrt(1 / counts.sum() + 1 / size)
+    table = np.array([[now, 1 - now], [then, 1 - then]]) * [[counts.sum()], [size]]
+    expected = min(z, chi2_contingency(table, lambda_="log-likelihood")[0] ** 0.5) if z > 2 else z
+    np.testing.assert_allclose(
+        [found.z[0], found.effect[0], *contrast.figures(0, False)], [expected, effect, then, now]
+    )
+
+
+@pytest.mark.parametrize("memory", [0, 0.9])
+def test_a_stable_stream_has_hardly_an_onset(memory):
+    runs = (two_groups(200 * 128, np.random.default_rng(seed), [0, 0, 0, 1, 1], memory) for seed in range(4))
+    assert sum(dm.monitor(cells, 200)["onset"].sum() for cells in runs) <= 1
+
+
+def test_a_launch_a_loss_and_a_small_change_each_open_once():
+    planned = shares(110).assign(scone=0.0)
+    planned.loc[35:, "scone"], planned.loc[50:, "belt"], planned.loc[70:, "door"] = 0.03, 0, 0.3
+    result = dm.monitor(drawn(planned, 60, seed=1))
+    (launch, loss, small), table = episodes(result), dm.to_table(result)
+    assert [launch[::2], loss[::2], small[::2]] == [("scone", True), ("belt", True), ("door", True)]
+    assert 35 <= launch[1] < 47 and 50 <= loss[1] < 54 and 70 < small[1] < 100
+    assert table["sentence"].str.split(":").str[0].tolist() == ["scone is new", "belt is gone", "door is rarer"]
+    assert table["frame"].tolist() == DAYS[[launch[1], loss[1], small[1]]].tolist() and table["evidence"][2] > 1
+
+
+def test_an_episode_ends_when_the_item_is_back_and_not_in_an_outage():
+    planned = shares(40)
+    planned.loc[[*range(12, 22), *range(30, 40)], "pump"] = 0.1
+    table = drawn(planned)
+    result = dm.monitor(table.drop(table.loc[DAYS[15] : DAYS[18]].index), reference=10)
+    assert episodes(result) == [("pump", 12, False), ("pump", 30, True)]
+    assert DAYS[21] <= result["episode_last"].values[0] <= DAYS[22]
+    assert "Look at the logger" in result["reason"].values[16]
+
+
+def test_a_change_of_partners_is_laid_to_the_item_that_changed():
+    cells = two_groups(6000, np.random.default_rng(0), np.repeat([0, 1], 6))
+    cells[2000:4000, 0], cells[3000:, 7] = cells[:2000, 11], cells[3000:, 1] ^ (np.arange(3000) % 5 == 0)
+    assert episodes(dm.monitor(cells, 500, 3)) == [("0", 4, False), ("7", 6, True)]
+
+
+@pytest.mark.parametrize("refresh", [1, 7])
+def test_a_refresh_neither_ends_an_episode_nor_takes_its_end_for_a_change(refresh):
+    planned = shares(60)
+    planned.loc[14:44, "pump"] = 0.1
+    table = drawn(planned)
+    during = dm.monitor(table[: 45 * 144], reference=7, refresh=refresh)
+    assert episodes(during) == [("pump", 14, True)] and not during["moved"].sel(item="pump")[-7:].any()
+    assert episodes(dm.monitor(table, reference=7, refresh=refresh)) == [("pump", 14, False)]
+
+
+@pytest.mark.parametrize("cycle", [None, "7D", 7])
+def test_a_weekly_cycle_neither_hides_a_drop_nor_ends_its_episode(cycle):
+    planned = shares(60, weekend=0.2)
+    planned.loc[35:, "pump"] = 0.1
+    result = dm.monitor(drawn(planned), cycle=cycle)
+    assert episodes(result) == [("pump", 35, True)] and result.attrs["cycle"] == "7D"
+    assert result["frame_kind"].values[:7].tolist() == [0, 0, 0, 0, 0, 1, 1]
+    assert result["moved"].sel(item="pump").values[35:].tolist() == [day % 7 < 5 for day in range(35, 60)]
+    assert "cycle" not in dm.monitor(drawn(shares(30))).attrs
+
+
+def test_a_daily_cycle_keeps_to_the_local_clock():
+    hours = pd.date_range("2025-03-25", "2025-04-02", freq="h", tz="Europe/Berlin", inclusive="left")
+    planned = shares(len(hours)).mul(np.where((hours.hour >= 8) & (hours.hour < 18), 1, 0.1), axis=0)
+    result = dm.monitor(drawn(planned, 120, frame="1h", start=hours[0]), "1h", 72)
+    assert result.attrs["cycle"] == "1D" and episodes(result) == []
+
+
+def test_half_a_day_is_not_taken_for_a_change():
+    table = drawn(shares(32))
+    table["pump"] = (table.index.hour < 12) ^ (np.random.default_rng(1).random(len(table)) < 0.05)
+    assert episodes(dm.monitor(table.drop(table.loc["2025-02-05 12:00":"2025-02-05 23:59"].index))) == []
+
+
+def test_closed_days_are_expected_and_outages_do_not_use_up_the_reference(cli):
+    table = drawn(shares(30))
+    table = table[(table.index.day_of_week < 6) & ~table.index.normalize().isin(DAYS[[2, 3, 23]])]
+    command = "monitor", "*.csv", "--reference", 12, "--store", "s", "--fail-on-change"
+    table[: DAYS[20]].to_csv("a.csv")
+    assert "the reference is 2025-01-06 to 2025-01-21" in cli(*command).stdout
+    table[DAYS[20] : DAYS[22] - pd.Timedelta("1s")].to_csv("b.csv")
+    cli(*command)
+    table[DAYS[22] :].to_csv("c.csv")
+    assert "Too little data in '2025-01-29': it has no records" in cli(*command, status=4).stdout
+    assert meanings(dm.open_result("s", "stream")["status"])[[20, 21, 27]].tolist() == [
+        "expected empty",
+        "tested",
+        "expected empty",
+    ]
+
+
+@pytest.mark.parametrize(
+    "reference", ["2025-01-09/2025-01-15", (DAYS[3], DAYS[9].date()), slice("2025-01-09", "2025-01-15")]
+)
+def test_a_reference_of_dates(reference):
+    planned = shares(14)
+    planned.loc[[0, 1, 2, 12, 13], "fan"] = 0.7
+    result = dm.monitor(drawn(planned), reference=reference)
+    assert np.flatnonzero(result["status"] == 0).tolist() == list(range(3, 10))
+    assert episodes(result) == [("fan", 12, True)] and result["changed"][:3].all()
+
+
+def test_months_and_the_references_last_day(cli):
+    drawn(shares(400), 12).to_csv("a.csv")
+    for frame, reference, days in ("1MS", "2025-02/2025-04", "02-01 to 2025-04-30"), ("7D", 4, "01-06 to 2025-02-02"):
+        assert (
+            f"reference is 2025-{days}." in cli("monitor", "a.csv", "--frame", frame, "--reference", reference).stdout
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"reference": "2025-01-09"}, "a first and a last date"),
+        ({"reference": "2025-01-09/2025-02-31"}, "a first and a last date"),
+        ({"reference": "2024-01-01/2024-02-01"}, "No frame with records"),
+        ({"reference": "2025-01-06/2025-01-08", "frame": 100}, "not by time"),
+        ({"cycle": "36h"}, "no whole number"),
+        ({"cycle": "7D"}, "shorter than the cycle"),
+        ({"cycle": "1D", "frame": 100}, "count of frames"),
+    ],
+)
+def test_bad_references_and_cycles_are_refused(options, cause):
+    with pytest.raises(dm.InputError, match=cause):
+        dm.monitor(drawn(shares(5)), **{"reference": 3} | options)
+
+
+def nights(cli, table):
+    def run(first, stop, status=0):
+        table[first * 144 : stop * 144].to_csv(f"{first:02}.csv")
+        return cli("monitor", "*.csv", "--reference", 10, "--store", "s", "--fail-on-change", status=status).stdout
+
+    return run
+
+
+def test_the_summary_gives_what_is_new_by_size_and_then_what_is_open(cli):
+    planned = shares(24)
+    planned.loc[12:19, "valve"], planned.loc[15:, "pump"], planned.loc[16:, "belt"] = 0.8, 0.1, 0.95
+    run = nights(cli, drawn(planned))
+    assert run(0, 14, 3).startswith("1 new alarm:\n2025-01-18: a change begins: valve is more common")
+    lines = run(14, 18, 3).splitlines()
+    starts = "2 new alarms", "2025-01-22: a change begins: belt", "2025-01-21: a change begins: pump is rarer"
+    assert all(map(str.startswith, lines, (*starts, "Still open, since 2025-01-18: valve")))
+    printed = run(18, 24)
+    assert printed.startswith("No new alarm in the 6 frames") and "Back to normal: valve" in printed
+    facts = json.loads(cli("monitor", "--reference", 10, "--store", "s", "--json").stdout)
+    assert [(own["item"], own["open"], own["new"]) for own in facts["episodes"]][1:] == [
+        ("pump", True, False),
+        ("valve", False, False),
+    ]
+
+
+def test_accept_closes_the_episodes_and_makes_the_present_the_reference(cli):
+    planned = shares(32)
+    planned.loc[12:27, "pump"] = 0.1
+    run = nights(cli, drawn(planned))
+    run(0, 14, 3)
+    assert "accept" in cli("forget", "s", "--before", "2025-01-12", status=2).stderr
+    assert "'pump'" in cli("accept", "s").stdout and "nothing was changed" in cli("accept", "s").stdout
+    accepted = dm.open_result("s", "stream")
+    cli("monitor", "--reference", 10, "--store", "s", "--fail-on-change")
+    xr.testing.assert_equal(dm.open_result("s", "stream"), accepted)
+    assert "pump" not in run(14, 15) + run(15, 28)
+    result = dm.open_result("s", "stream")
+    assert not result["moved"].sel(item="pump")[14:].any() and result["reference_start"][-1] == 12
+    assert "pump is more common" in run(28, 32, 3)
+    assert dm.to_table(dm.open_result("s", "stream"))["accepted"].tolist() == [True, False]
+
+
+def test_late_records_that_move_an_onset_do_not_raise_it_again(cli):
+    planned = shares(16)
+    planned.loc[12:, "pump"] = 0.1
+    run = nights(cli, drawn(planned))
+    run(0, 12)
+    run(13, 16, 3)
+    assert "Still open, since 2025-01-18" in run(12, 13)
+
+
+def test_frames_are_counted_and_tested_in_tasks():
+    on_driver = []
+
+    with pytest.MonkeyPatch.context() as patch:
+        tables, driver = Frame.tables, threading.current_thread()
+        patch.setattr(
+            Frame, "tables", lambda *args: on_driver.append(threading.current_thread() is driver) or tables(*args)
+        )
+        dm.monitor(drawn(shares(8)), reference=4)
+    assert on_driver and not any(on_driver)
+
+
+def test_the_bakery(shared):
+    result = dm.monitor(dm.read_records(shared / "data/binary/bakery.csv"))
+    onsets = dm.to_table(result).groupby("item")["frame"].agg(list)
+    assert result["onset"].sum() < 20
+    for item, launch in ("Toast", "2016-12-02"), ("Baguette", "2017-01-25"):
+        assert [(day - pd.Timestamp(launch)).days in range(8) for day in onsets[item]] == [True]
+    first = result.isel(epoch=0)
+    sizes = np.bincount(first["cluster"].values[first["item_status"] == 0])
+    assert sizes.max() < sizes.sum() / 2 and first["contribution"].sum("level")[:, :2].max() < 0.3
