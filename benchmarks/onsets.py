@@ -57,6 +57,19 @@ def bursts(rng):
     return daily(cells, 144), 28, {}
 
 
+def durations(spread):
+    """A log of 20 codes that come from 4 times a day to every 5 days, and last for a lognormal 15 minutes."""
+
+    def make(rng):
+        days = 28 + LATER
+        codes = np.arange(20).repeat(rng.poisson(4 * days / np.arange(1, 21)))
+        times = pd.Timestamp("2025-01-06") + pd.to_timedelta(rng.integers(86400 * days, size=len(codes)), "s")
+        ends = times + pd.to_timedelta(rng.lognormal(np.log(900), spread, len(codes)).round(), "s")
+        return dm.read_records(pd.DataFrame({"time": times, "end": ends, "code": codes}), slot="10min"), 28, {}
+
+    return make
+
+
 def one_slow_item(rng):
     table, *rest = groups(500, 28)(rng)
     table[3] = two_groups(len(table), rng, [0], 0.98)[:, 0]
@@ -108,6 +121,8 @@ STABLE = {
     "shares that vary by a quarter from day to day": moody,
     "shares that wander over days": wandering,
     "rare alarms in bursts": bursts,
+    "a log with lognormal durations, σ = 1": durations(1),
+    "the same with σ = 1.3": durations(1.3),
     "a weekly cycle": stepped(week, 144),
 }
 CHANGED = {

@@ -60,7 +60,7 @@ def test_a_contrast_is_the_lesser_of_the_arcsine_test_and_the_g_test(seed):
     table = np.array([[now, 1 - now], [then, 1 - then]]) * [[counts.sum()], [size]]
     expected = min(z, chi2_contingency(table, lambda_="log-likelihood")[0] ** 0.5) if z > 2 else z
     np.testing.assert_allclose(
-        [found.z[0], found.effect[0], *contrast.figures(0, False)], [expected, effect, then, now]
+        [found.square[0] ** 0.5, found.effect[0], *contrast.figures(0, False)], [expected, effect, then, now]
     )
 
 
@@ -78,7 +78,10 @@ def test_a_launch_a_loss_and_a_small_change_each_open_once():
     assert [launch[::2], loss[::2], small[::2]] == [("scone", True), ("belt", True), ("door", True)]
     assert 35 <= launch[1] < 47 and 50 <= loss[1] < 54 and 70 < small[1] < 100
     assert table["sentence"].str.split(":").str[0].tolist() == ["scone is new", "belt is gone", "door is rarer"]
-    assert table["frame"].tolist() == DAYS[[launch[1], loss[1], small[1]]].tolist() and table["evidence"][2] > 1
+    assert (
+        table["frame"].tolist() == DAYS[[launch[1], loss[1], small[1]]].tolist()
+        and table["since"][2] < table["frame"][2]
+    )
 
 
 def test_an_episode_ends_when_the_item_is_back_and_not_in_an_outage():
@@ -221,7 +224,7 @@ def test_accept_closes_the_episodes_and_makes_the_present_the_reference(cli):
     xr.testing.assert_equal(dm.open_result("s", "stream"), accepted)
     assert "pump" not in run(14, 15) + run(15, 28)
     result = dm.open_result("s", "stream")
-    assert not result["moved"].sel(item="pump")[14:].any() and result["reference_start"][-1] == 12
+    assert not result["moved"].sel(item="pump")[14:].any() and result["reference_start"][-1] == 13
     assert "pump is more common" in run(28, 32, 3)
     assert dm.to_table(dm.open_result("s", "stream"))["accepted"].tolist() == [True, False]
 

@@ -180,14 +180,6 @@ def test_the_store_remembers_the_states():
     assert list(held(write("time,code,x\n2024-03-13 06:20,a,0\n", "b.csv")).values()) == [{"a"}, {"a"}, set()]
 
 
-def test_the_longest_pause_is_that_of_the_last_week():
-    times = START + pd.to_timedelta([0, 20 * 24, 20 * 24 + 5, 20 * 24 + 6], "h")
-    records = taken(pd.DataFrame({"time": times, "code": "a"}), **LOG)
-    assert (records.kind["the form"], records.longest_pause) == ("events", pd.Timedelta("5h").value)
-    wide = as_records(None, np.eye(2), Roles(), None, False, revise=False, allow_jumps=False)
-    assert wide.longest_pause == 0
-
-
 @pytest.mark.parametrize(("day", "hours"), [("2024-03-31", 23), ("2024-10-27", 25)])
 def test_slots_keep_to_the_local_clock(day, hours):
     zone = "Europe/Berlin"

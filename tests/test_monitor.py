@@ -156,7 +156,7 @@ def test_findings_keep_their_names_in_a_slice_and_cite_no_undefined_correlation(
     table = swapped_items().assign(new=lambda table: table["item 9"] & (table.index >= 3500))
     result = dm.monitor(table, 500, 1)
     found = stream_captions.by_frame(result.isel(frame=[7, 2], item=slice(20, None)), "finding")
-    assert list(found) == [0] and set(found[0]["item"]) == set(named(result, 7))
+    assert list(found) == [0] and set(found[0]["item"]) == {"item 25", "item 26", "item 27", "new"}
     assert "new" not in result["finding_partner"].values
     assert found[0].query("item == 'new'")["sentence"].str.startswith("new is new").tolist() == [True]
     assert "frame 7 begins a change" in dm.explore(result.isel(frame=slice(6, None))).html

@@ -173,7 +173,8 @@ def monitor(
     files = RecordFiles(_files(input, store), checked(reading, of_records=True), {}, skip_broken)
     records = as_records(writer, files, Roles(), None, given["progress"], revise=revise, allow_jumps=allow_jumps)
     result = dm.monitor(records, store=writer, by=given.get("by"), revise=revise, **rest)
-    return summaries.with_input(records.history, of_stream(result, news(writer, "stream", result), fail_on_change))
+    summary = of_stream(result, news(writer, "stream", result), fail_on_change, records.history)
+    return summaries.with_input(records.history, summary)
 
 
 def _histories(store: Objects | None, name: str) -> list[History]:
@@ -200,8 +201,10 @@ def forget(
         histories = _histories(writer or existing(store), store)
         if before is not None and (objects := histories and histories[0].store):
             of_watch.refuse_forgetting(objects, before)
-            of_stream.refuse_forgetting(objects, before)
-        click.echo("\n".join(summaries.of_losses(forgetting.drop(histories, list(file), before))))
+        losses = forgetting.drop(histories, list(file), before)
+        for history in (history for history in histories if history.kind == "records"):
+            of_stream.refuse_forgetting(history)
+        click.echo("\n".join(summaries.of_losses(losses)))
         if writer is None or (sys.stdin and sys.stdin.isatty() and not yes and not click.confirm("Forget them?")):
             return Summary(["Nothing was changed."], {})
         forgetting.commit(histories, writer)

@@ -10,7 +10,10 @@ import xarray as xr
 
 from daskmds.cli.summaries import Summary, alarm_status, as_rows
 from daskmds.errors import counted, listing
-from daskmds.store.alarms import News
+from daskmds.history.held import History
+from daskmds.read.events import LINES
+from daskmds.read.thresholds import NO_READING
+from daskmds.store.alarms import TESTED, News
 from daskmds.variables import meanings
 from daskmds.view import stream_captions
 from daskmds.view.captions import frame_names
@@ -22,7 +25,7 @@ _ASIDE = {"constant": "always on in", "absent": "new since", "rare": "rare in"}
 def _episodes(result: xr.Dataset, is_new: Any) -> pd.DataFrame:
     """The open ones first, and then by size."""
     table = stream_captions.rows_along(result, "episode").assign(new=is_new)
-    for name in "frame", "last":
+    for name in "frame", "since", "last":
         table[name] = frame_names(result, table[name].to_numpy())
     return table.sort_values(["open", "size"], ascending=False, kind="stable")
 
@@ -34,9 +37,17 @@ def _few(lines: list[str]) -> list[str]:
 
 
 def _onset(episode: Any) -> str:
-    gathered = f", over {episode.evidence} frames" * (episode.evidence > 1)
+    gathered = f", in the frames from {episode.since} on" * (episode.since != episode.frame)
     ended = "" if episode.open else f" It lasted until {episode.last}."
     return f"{episode.frame}: a change begins: {episode.sentence}{gathered}.{ended}"
+
+
+def _still_open(result: xr.Dataset, episode: Any) -> str:
+    shares = result["prevalence"].sel(item=episode.item).values[result["status"].values == TESTED]
+    latest = "".join(
+        f"; {share:.1%} in the last frame tested" for share in shares[-1:] if not episode.partner and share >= 0
+    )
+    return f"Still open, since {episode.frame}: {episode.sentence}{latest}."
 
 
 def _verdict(count: int, states: Any) -> str:
@@ -73,7 +84,22 @@ def _aside(result: xr.Dataset) -> list[str]:
     )
 
 
-def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False) -> Summary:
+def _unread(history: History) -> list[str]:
+    """One dead sensor takes all the rows with it."""
+    count = history.counts["rows incomplete"]
+    if count <= max(0, history.rows - history.rows_before):
+        return []
+    names = listing((name for name, _ in history.lacking.most_common()), 5)
+    return [f"Most new rows, {count:,}, were left out for lack of a reading in {names}. {NO_READING}."]
+
+
+def _log(history: History) -> list[str]:
+    lines = history.manifest.held()[0].kind.get(LINES)
+    return [f"The log's lines were read as {lines}, in slots of {history.manifest.options['slot']}."] if lines else []
+
+
+def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False, history: History | None = None) -> Summary:
+    unread = _unread(history) if history else []
     frames, states = _frames(result, news.is_new), meanings(result["status"])
     episodes = _episodes(result, news.episodes)
     new, old = episodes[episodes["new"]], episodes[~episodes["new"]]
@@ -81,17 +107,18 @@ def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False) -> S
     followed = {one["frame"] for one, following in pairwise(frames) if following["new"]}
     ended = old[~old["open"] & ~old["accepted"] & old["last"].isin(followed)]
     lines = [_verdict(len(new), states[news.has_changed]), *_few([_onset(own) for own in new.itertuples()])]
-    lines += _few([f"Still open, since {own.frame}: {own.sentence}." for own in old[old["open"]].itertuples()])
+    lines = lines + unread if len(new) else unread + lines
+    lines += _few([_still_open(result, own) for own in old[old["open"]].itertuples()])
     lines += ["If what is open is the new normal, run `daskmds accept`."] * bool(episodes["open"].any())
     lines += _few(
-        [f"Back to normal: {own.item}, which was away from {own.frame} to {own.last}." for own in ended.itertuples()]
+        [f"Back to normal: {own.item}, after its episode from {own.frame} to {own.last}." for own in ended.itertuples()]
     )
     untested = [frame for frame in frames if frame["new"] and frame["reason"]]
     for reason, own in groupby(sorted(untested, key=itemgetter("reason")), itemgetter("reason")):
         lines.append(f"Too little data in {listing((frame['frame'] for frame in own), 5)}: {reason}.")
-    lines += [stream_captions.watched(result), *_aside(result)]
+    lines += [stream_captions.watched(result), *_aside(result), *(_log(history) if history else ())]
     facts = {**result.attrs, "frames": frames, "episodes": episodes.to_dict("records")}
-    return Summary(lines, facts, alarm_status(states, news) * fail_on_change)
+    return Summary(lines, facts, alarm_status(states, news, bool(unread)) * fail_on_change)
 
 
 def of_acceptance(result: xr.Dataset) -> str:

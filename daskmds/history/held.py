@@ -40,6 +40,7 @@ class History:
         self.taken: list[str] = []  # the files that this run read
         self.empty: list[str] = []  # those that it found without rows
         self.counts = Counter[str]()  # of rows and files, by what this run did with them
+        self.lacking = Counter[str]()  # by column, the rows that it left out for lack of a reading
         self.revised = False  # whether earlier results no longer describe a beginning of it
 
     @property

@@ -99,6 +99,7 @@ class Intake:
         for piece in content.pieces:
             parts += [history.parts.keep(piece)] if piece.rows else []
             history.counts["rows incomplete"] += getattr(piece, "gaps", 0)
+            history.lacking.update(getattr(piece, "lacking", None))
         kept = history.since(parts, self.manifest.forgotten_before)
         history.counts["rows forgotten"] += sum(part.rows for part in parts) - sum(part.rows for part in kept)
         if content.version is not None:

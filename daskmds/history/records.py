@@ -24,6 +24,7 @@ from daskmds.read.long import whole_records
 from daskmds.read.records import reader_of
 from daskmds.read.slots import slots_of
 from daskmds.read.sources import source_of
+from daskmds.read.zones import Times
 from daskmds.store.objects import Objects
 from daskmds.store.results import fingerprint
 
@@ -49,12 +50,12 @@ class Records(NamedTuple):
         return batch if counts is None else batch.take(counts.nonzero()[0])
 
     @property
-    def longest_pause(self) -> int:
-        """Of a log, the most nanoseconds between successive times of its lines in its last 7 days; else 0."""
+    def log_times(self) -> Times:
+        """At which an event log has something, in order. Empty for other records."""
         if self.kind["the form"] != "events":
-            return 0
+            return np.empty(0, np.int64)
         parts = (part for entry in self.history.manifest.held() for part in entry.parts)
-        return events.longest_pause(self._load(part, None) for part in parts)
+        return np.sort(events.all_times(self._load(part, None) for part in parts))
 
     def _slots(self, lines: list[Batch]) -> list[Chunk]:
         history, manifest = self.history, self.history.manifest

@@ -42,6 +42,7 @@ class Batch:
     tills: Mapping[str, Words] | None = None  # of lines just read: by column, hashes of what may tell records apart
     ends: Times | None = None  # of an event log, whose rows are then its lines; see `events`
     gaps: int = 0  # of records just read: how many more were left out, for lack of a reading
+    lacking: Mapping[str, int] | None = None  # those, by the column that lacked it
 
     @property
     def rows(self) -> int:

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from daskmds.durations import DAY
 from daskmds.read.batches import Batch, baskets
 from daskmds.read.cells import FALSE, NOTHING, TRUE, plain
 from daskmds.read.dates import NO_TIME
@@ -25,7 +24,6 @@ triggered firing problem kommt gekommen ein""".split()
 _OFF_WORDS = """inactive deactivated cleared clear reset end ended stop stopped went gone going out closed normal ok rtn
 returned resolved recovered restored geht gegangen aus""".split()
 _STATES = dict.fromkeys(_ON_WORDS, 1) | dict.fromkeys(_OFF_WORDS, 0)
-_RECENT = 7 * DAY
 
 
 def state_of(word: str, present: Collection[str] = (), absent: Collection[str] = ()) -> int:
@@ -76,9 +74,3 @@ def log_lines(codes: pa.Array, ends: Times, marks: dict[str, Any]) -> Batch:
 def all_times(lines: Iterable[Any]) -> Times:
     """At which something is logged, ends included."""
     return np.concatenate([times for own in lines for times in (own.times, own.ends[own.ends > own.times])])
-
-
-def longest_pause(lines: Iterable[Batch]) -> int:
-    """Between successive times of the log's last week."""
-    times = all_times(lines)
-    return int(np.diff(np.sort(times[times >= times.max() - _RECENT])).max(initial=0))

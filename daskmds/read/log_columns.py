@@ -24,8 +24,8 @@ _CODES = (
     re.compile(r"event([\W_]?name)?|message"),
 )
 _END_WORDS = set(
-    """end ended ends ende endtime enddate stop stopped finish finished until to bis off clear cleared closed resolved
-    reset rtn went gone gegangen""".split()
+    """end ended ends ende endtime enddate stop stopped finish finished until to bis off out clear cleared closed
+    resolved reset rtn went gone gegangen""".split()
 )
 _TIME_WORDS = set("time date datetime stamp timestamp ts at utc local alarm event".split())
 _COUNTED_TIME = re.compile(r"\d{5,}([.,]\d*)?")  # a Unix time, or a spreadsheet's days

@@ -108,15 +108,15 @@ class Reader:
                 raise
 
     def _switches(self, table: Table, uses: forms.Uses, cells: Cells) -> tuple[list[str], Any, Any]:
-        """The items; their switches, by item and row; and unless all count, the rows that have all their readings."""
+        """The items; their switches, by item and row; and by column, the rows that lack a reading."""
         items = [self.items[plain(table.names[k])] for k in uses.items]
         if uses.readings:
-            measured, is_whole = thresholds.exceeded(table, cells, uses.readings, self.asked)
+            measured, lacking = thresholds.exceeded(table, cells, uses.readings, self.asked)
             spelt = [k for k in uses.items if k not in measured]
             if spelt:
                 measured |= dict(zip(spelt, self._spelt_switches(table, spelt, cells), strict=True))
-            return items, np.stack([measured[k] for k in uses.items]), None if is_whole.all() else is_whole
-        return items, self._spelt_switches(table, uses.items, cells), None
+            return items, np.stack([measured[k] for k in uses.items]), lacking
+        return items, self._spelt_switches(table, uses.items, cells), {}
 
     def _spelt_switches(self, table: Table, columns: list[int], cells: Cells) -> Any:
         try:
@@ -150,10 +150,12 @@ class Reader:
                 marks["tills"] = {table.names[k]: _hashes(cells[k]) for k in uses.tills}
                 found.append(lines(ids, cells[uses.item], marks))
             else:
-                items, switches, is_whole = self._switches(table, uses, cells)
+                items, switches, lacking = self._switches(table, uses, cells)
                 batch = Batch(items, Dense.of(switches.T), **marks)
-                if is_whole is not None:
-                    batch = replace(batch.take(np.flatnonzero(is_whole)), gaps=int((~is_whole).sum()))
+                if lacking:
+                    whole = batch.take(np.flatnonzero(_is_whole(lacking)))
+                    counts = {name: int(rows.sum()) for name, rows in lacking.items()}
+                    batch = replace(whole, gaps=batch.rows - whole.rows, lacking=counts)
                 found.append(batch)
         return found
 
@@ -182,8 +184,8 @@ class Reader:
                 found.append(pd.DataFrame({"basket": pd.array(cells[0], _BASKET)}))
                 continue
             rows = len(next(iter(cells.values())))
-            none: Any = [], np.empty((0, rows), bool), None
-            items, switches, is_whole = self._switches(table, uses, cells) if uses.items else none
+            none: Any = [], np.empty((0, rows), bool), {}
+            items, switches, lacking = self._switches(table, uses, cells) if uses.items else none
             if items != list(self.items.values()):
                 own, switches = switches, np.zeros((len(self.items), rows), bool)
                 switches[pd.Index(self.items.values()).get_indexer(items)] = own
@@ -192,7 +194,7 @@ class Reader:
             if uses.item is not None:
                 texts += [_ids(table, uses, cells), cells[uses.item]]
             frame = self._frame(times, texts, switches)
-            found.append(frame if is_whole is None else frame[is_whole].reset_index(drop=True))
+            found.append(frame[_is_whole(lacking)].reset_index(drop=True) if lacking else frame)
         return pd.concat(found, ignore_index=True) if found[1:] else found[0] if found else self.empty_frame()
 
     def slot_frame(self, slots: Slots) -> pd.DataFrame:
@@ -219,6 +221,10 @@ def _is_cut_short(uses: forms.Uses, line: Cells) -> bool:
     assert uses.log and uses.clock
     cell = str(line[uses.log.columns[-1]][0])
     return len(cell) < len(str(line[uses.clock.columns[-1]][0])) if uses.log.end else events.begins_state(cell)
+
+
+def _is_whole(lacking: dict[str, Any]) -> Any:
+    return ~np.logical_or.reduce(list(lacking.values()))
 
 
 def _ids(table: Table, uses: forms.Uses, cells: Cells) -> pa.Array:

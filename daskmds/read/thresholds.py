@@ -48,13 +48,13 @@ def _is_among(cells: Cells, column: int, words: Collection[str]) -> NDArray[np.b
 
 def exceeded(
     table: Table, cells: Cells, thresholds: Thresholds, asked: Facts
-) -> tuple[dict[int, NDArray[np.bool_]], NDArray[np.bool_]]:
-    """By column, the rows that are on; and the rows that have all their readings.
+) -> tuple[dict[int, NDArray[np.bool_]], dict[str, NDArray[np.bool_]]]:
+    """By column, the rows that are on; and by the name of each that lacks readings, those rows.
 
     `present` and `absent` say how a cell without a reading counts.
     """
     doubts, borrowed, switches = table.separator == ";", "." if table.file.kind == "json" else None, {}
-    is_whole = np.ones(len(next(iter(cells.values()))), bool)
+    lacking = {}
     with located(table):
         numbers = {k: to_numbers(cells[k], thresholds.decimal, stated_unit(table, k), doubts) for k in thresholds.above}
         marks = {own.mark for own in numbers.values() if own.mark}
@@ -68,5 +68,5 @@ def exceeded(
             if is_missing.any():
                 is_on, is_off = (_is_among(cells, k, words) for words in spellings_in(asked))
                 switches[k] |= is_missing & is_on
-                is_whole &= ~is_missing | is_on | is_off
-    return switches, is_whole
+                lacking[table.names[k]] = is_missing & ~is_on & ~is_off
+    return switches, {name: rows for name, rows in lacking.items() if rows.any()}

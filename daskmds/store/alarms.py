@@ -31,26 +31,31 @@ class News(NamedTuple):
 
 def _states(group: str, result: xr.Dataset) -> dict[str, dict[str, Any]]:
     """By frame. An alarm is known by its frame and, in a stream, the items that it names."""
-    if group == "stream":
-        rows, names = result["rows"], result["item"].values
+    if group == "stream":  # late lines of a log change no count of rows
+        counts, names = {"rows": "rows", "occurrences": "occurrences"}, result["item"].values
         named = result["item_onset"].values
     else:
-        rows, names = result["samples"], np.array(["unusual"])
+        counts, names = {"rows": "samples"}, np.array(["unusual"])
         named = (result["onset"] & ~result["accepted"]).values[:, None]
-    frames = zip(result["frame"].values, rows.values.tolist(), result["status"].values.tolist(), strict=True)
+    columns = {key: result[name].values.tolist() for key, name in (counts | {"status": "status"}).items()}
     return {
-        str(label): {"rows": count, "status": status, "onset": names[named[k]].tolist()}
-        for k, (label, count, status) in enumerate(frames)
+        str(label): {key: own[k] for key, own in columns.items()} | {"onset": names[named[k]].tolist()}
+        for k, label in enumerate(result["frame"].values)
     }
+
+
+def _has_changed(was: dict[str, Any], now: dict[str, Any]) -> bool:
+    is_same = all(now[key] == was[key] for key in was.keys() & {"rows", "occurrences"})
+    return not (is_same and now["status"] in (was["status"], REFERENCE))
 
 
 def _unreported(result: xr.Dataset, reported: list[dict[str, Any]], has_changed: Any) -> Any:
     """Late or forgotten records may move an onset, or show an old episode that is over. Neither is raised."""
     place, found = pd.Index(result["frame"].values).get_indexer, []
-    columns = (result[f"episode_{name}"].values for name in ("item", "evidence", "open"))
-    ends = (place(result[f"episode_{name}"].values) for name in ("frame", "last"))
-    for item, evidence, is_open, first, last in zip(*columns, *ends, strict=True):
-        named = [was["onset"] for was in reported[first - evidence + 1 : last + 1]]
+    columns = (result[f"episode_{name}"].values for name in ("item", "open"))
+    ends = (place(result[f"episode_{name}"].values) for name in ("since", "frame", "last"))
+    for item, is_open, since, first, last in zip(*columns, *ends, strict=True):
+        named = [was["onset"] for was in reported[since : last + 1]]
         # Format 1 did not say which items an onset had named.
         is_known = any(item in own if own is not None else not has_changed[first] for own in named)
         found.append(not is_known and (is_open or has_changed[first]))
@@ -61,9 +66,7 @@ def news(store: Objects | None, group: str, result: xr.Dataset) -> News:
     states, stored = _states(group, result), (store and store.get_json(_KEYS[group])) or {}
     reported = [stored.get(label, {"rows": None, "status": None, "onset": []}) for label in states]
     pairs = list(zip(reported, states.values(), strict=True))
-    changed = np.array(
-        [now["rows"] != was["rows"] or now["status"] not in (was["status"], REFERENCE) for was, now in pairs]
-    )
+    changed = np.array([_has_changed(*pair) for pair in pairs])
     if group != "stream":
         return News(changed, np.array([bool(now["onset"]) and not was["onset"] for was, now in pairs]))
     episodes = _unreported(result, reported, changed)

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from daskmds.errors import InputError
-from daskmds.read.zones import instant
+from daskmds.history.held import History
+from daskmds.history.records import Records
 from daskmds.store import alarms
 from daskmds.store.alarms import STILL_FILLING
 from daskmds.store.objects import Objects
@@ -14,7 +15,8 @@ from daskmds.store.results import attributes, load, publish
 from daskmds.store.writer import Writer
 from daskmds.stream.format1 import as_today
 from daskmds.stream.framed import Frames
-from daskmds.stream.schedule import Acceptance
+from daskmds.stream.frames import Framing
+from daskmds.stream.schedule import Acceptance, TooFewFrames, beginning
 
 
 def _framing(labels: Any, facts: dict[str, Any]) -> Any:
@@ -34,19 +36,25 @@ def accepted_in(store: Objects | None, frames: Frames) -> list[Acceptance]:
     return found
 
 
-def refuse_forgetting(store: Objects, before: str) -> None:
-    """The first frames that are left become the reference, so an open episode among them would pass for normal."""
-    facts = attributes(store).get("stream", {})
-    if "origin" not in facts or isinstance(facts["reference"], str):
+def refuse_forgetting(history: History) -> None:
+    """Given what would be left. Its first frames become the reference, so a fault among them would pass for normal."""
+    facts = attributes(history.store).get("stream", {}) if history.store else {}
+    if "origin" not in facts or not history.store or not history.revised or not history.manifest.held():
         return
-    result = as_today(load(store, "stream"))
-    labels, is_open = result["frame"].values, result["episode_open"].values
-    is_left = (labels.view(np.int64) >= instant(before, facts["timezone"])) & (result["rows"].values > 0)
-    starts = labels.searchsorted(result["episode_frame"].values) - result["episode_evidence"].values + 1
-    if is_open.any() and is_left.any() and np.count_nonzero(is_left[: starts[is_open].min()]) < facts["reference"]:
+    framing = Framing.asked(facts["frame"], None).of(True, facts["timezone"], ())
+    frames, result = Frames(Records(history), framing), as_today(load(history.store, "stream"))
+    try:
+        first, last = frames.labels[beginning(facts["reference"], frames).first[[0, -1]]]
+    except TooFewFrames:
+        first, last = frames.labels[[0, -1]]
+    except InputError:
+        raise InputError(f"Nothing would be left of the reference, {facts['reference']}. Set another first.") from None
+    is_mixed = result["episode_accepted"] & (first <= result["episode_frame"])
+    for k in np.flatnonzero((result["episode_open"] | is_mixed) & (result["episode_since"] <= last))[:1]:
+        mend = "run `daskmds accept` first" if result["episode_open"][k] else "all up to its onset too"
         raise InputError(
-            f"The stream has an open episode, and needs {facts['reference']} frames before it for its reference. "
-            "Give an earlier time, or run `daskmds accept` first."
+            f"The episode of {result['episode_item'].item(k)!r} would become part of the stream's reference. "
+            f"Forget less, or {mend}."
         )
 
 

@@ -3,7 +3,10 @@
 Each frame begins a window, which gathers evidence against the baseline of that time. Older windows are thinned out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +30,7 @@ class Episode:
     item: int
     partner: int  # -1 for the item's own prevalence
     frame: int  # of the onset
-    evidence: int  # frames that it took
+    since: int  # the first of the frames that showed it together
     before: float
     after: float
     size: float
@@ -52,46 +55,59 @@ class _Window:
     def add(self, kind: int, rates: Rates, leads: Indices, rows: int, missing: float) -> None:
         self.frames, self._rows, self._missing = self.frames + 1, self._rows + rows, self._missing + rows * missing
         self.found: Evidence = self.contrast.add(kind, rates)
-        self.excess = self.found.z**2 / self.baseline.limits.over(self.frames, self._missing / self._rows)
+        self.excess = self.found.square / self.baseline.limits.over(self.frames, self._missing / self._rows)
+        self.out = np.flatnonzero(self.excess > 1)
         self.returned = [own.add(kind, rates.of(leads[self.items])) for own in self._with_episodes]
 
     def error(self) -> Floats:
-        return self.found.error * np.sqrt(self.baseline.limits.dispersion)
+        return np.sqrt(self.found.variance * self.baseline.limits.dispersion)
 
 
 class Alarms:
-    """Give it the frames in order. A *turn* counts those that it was given."""
+    """Give it the frames in order. A *turn* counts those that it was given, and a `relapse` comes within so many."""
 
-    def __init__(self, ends: Indices, items: int, baseline: Baseline, min_effect: float) -> None:
-        self.ends, self.baseline, self.min_effect = ends, baseline, min_effect
+    def __init__(self, ends: Indices, items: int, baseline: Baseline, min_effect: float, relapse: int) -> None:
+        self.ends, self.baseline, self.min_effect, self.relapse = ends, baseline, min_effect, relapse
         self.episodes: list[Episode] = []
         self._open: dict[int, Episode] = {}
         self._windows: list[_Window] = []
         self._turn = 0
-        self._is_open = np.zeros(items, bool)
+        self._is_open, self._is_learning = np.zeros((2, items), bool)
         self._settled = np.zeros(items, np.int64)  # the frame from which evidence on an item counts
         self._ended = np.zeros(items, np.int64)  # the frame at which its last episode did
-        # Of open episodes: the measure that opened it, and the turn; that measure's rates in the frames that showed it,
-        # in all of them, and in the latest of each kind; the sum of z² from one frame to the next, and their number.
+        self._patience = np.zeros(items, np.int64)  # the frames for which it must be back
+        # Of open episodes: the measure that opened it, and the turn.
         self._leads, self._turns = np.zeros((2, items), np.int64)
+        # That measure's rates in the frames that showed it, in all of them, and in the latest of each kind.
         self._opening, self._during, self._latest = (Rates.zeros(len(baseline.rates.hits), items) for _ in range(3))
-        self._squares, self._looks = np.zeros((2, items))
+        # Its change; and the sum and the number of its z² from one frame to the next.
+        self._changes, self._squares, self._looks = np.zeros((3, items))
 
-    def renew(self, new: Baseline, first: int) -> None:
-        """Take a reference that begins at this frame, except for items that were in an episode since."""
-        is_clean = ~(self._is_open | (self._ended > first))[self.ends].any(0)
-        old = self.baseline
-        limits = Limits(*(np.where(is_clean, *both) for both in zip(new.limits, old.limits, strict=True)))
-        self.baseline = Baseline(new.rates.where(is_clean & (new.rates.records > 0), old.rates), limits)
+    def renew(self, new: Baseline, first: int, is_growing: bool) -> None:
+        """Take a reference that begins at this frame, except for items that were in an episode since.
+
+        One that is still growing serves only the accepted items, and can show more noise than the last but not less.
+        """
+        old, is_taken = self.baseline, ~(self._is_open | (self._ended > first))[self.ends].any(0)
+        is_taken &= self._is_learning[self.ends].any(0) | (not is_growing)
+        self._is_learning &= is_growing
+        pairs = zip(new.limits, old.limits, strict=True)
+        limits = Limits(*(np.where(is_taken, np.maximum(own, is_growing * last), last) for own, last in pairs))
+        self.baseline = Baseline(new.rates.where(is_taken & (new.rates.records > 0), old.rates), limits)
 
     def accept(self, frame: int) -> None:
         """End the open episodes. Their items have no baseline until the next is given."""
-        rates = self.baseline.rates
+        rates, items = self.baseline.rates, list(self._open)
         nothing = Rates.zeros(len(rates.hits), self.ends.shape[1])
         self.baseline = self.baseline._replace(rates=nothing.where(self._is_open[self.ends].any(0), rates))
-        for episode in self._open.values():
-            episode.end, episode.is_accepted = frame, True
-        self._open, self._windows, self._is_open[:], self._ended[:] = {}, [], False, 0
+        for item in items:
+            self._close(item, frame).is_accepted = True
+        self._is_learning[items], self._settled[items], self._ended[items] = True, frame, 0
+
+    def _close(self, item: int, frame: int) -> Episode:
+        episode, self._is_open[item] = self._open.pop(item), False
+        episode.end = self._ended[item] = frame
+        return episode
 
     def add(self, frame: int, kind: int, rates: Rates, rows: int, missing: float) -> None:
         """`missing` is the share by which its records fall short of the usual."""
@@ -103,7 +119,23 @@ class Alarms:
         ended = self._end(frame)
         if self._open:
             self._go_on(kind, rates)
-        self._begin(frame, ended)
+        # Prevalences go first: a change of one disturbs its item's pairs, which then say nothing of the partners.
+        items = len(self._is_open)
+        if opened := self._begin(frame, ended, self._of_prevalences):
+            is_void = self._is_open & (self._leads >= items) & np.isin(self.ends[:, self._leads], opened).any(0)
+            ended |= {item: self._close(item, frame) for item in np.flatnonzero(is_void).tolist()}
+        self._begin(frame, ended, self._of_pairs)
+
+    def _of_prevalences(self, window: _Window) -> Indices:
+        """Those that are out, unless their episode is about just that. To the other side is another matter."""
+        items = window.out[window.out < len(self._is_open)]
+        has_own = self._is_open[items] & (self._leads[items] == items)
+        has_turned = (window.found.change[items] * self._changes[items] < 0) & (self._patience[items] <= window.frames)
+        return items[~has_own | (has_turned & (self._turns[items] < window.turn))]
+
+    def _of_pairs(self, window: _Window) -> Indices:
+        pairs = window.out[window.out >= len(self._is_open)]
+        return pairs[~self._is_open[self.ends[:, pairs]].any(0)]
 
     def _dispersion(self, items: Indices) -> Floats:
         """Within their episodes. An item that is there on some days only is not back on the others."""
@@ -125,13 +157,13 @@ class Alarms:
         for window in (window for window in reversed(self._windows) if len(window.items)):
             items, leads = window.items, self._leads[window.items]
             effect, limit = window.found.effect[leads], window.back * (1 + 1 / window.frames)
-            has_left = np.any([(own.z**2 > limit) & (own.effect > effect) for own in window.returned], axis=0)
-            is_noise = window.found.z[leads] ** 2 < _NEAR**2 * window.baseline.limits.dispersion[leads]
-            is_its = self._is_open[items] & (self._turns[items] < window.turn)
+            has_left = np.any([(own.square > limit) & (own.effect > effect) for own in window.returned], axis=0)
+            is_noise = window.found.square[leads] < _NEAR**2 * window.baseline.limits.dispersion[leads]
+            is_its = (
+                self._is_open[items] & (self._turns[items] < window.turn) & (self._patience[items] <= window.frames)
+            )
             for item in items[is_its & has_left & (is_noise | (effect < self.min_effect / 2))].tolist():
-                ended[item] = self._open.pop(item)
-                ended[item].end = self._ended[item] = frame
-                self._is_open[item], self._settled[item] = False, window.frame
+                ended[item], self._settled[item] = self._close(item, frame), window.frame
         return ended
 
     def _go_on(self, kind: int, rates: Rates) -> None:
@@ -139,34 +171,36 @@ class Alarms:
         items = np.flatnonzero(self._is_open)
         now = rates.of(self._leads[items])
         step = Contrast(self._latest.of(items)).add(kind, now)
-        self._squares[items] += np.minimum(step.z**2, _JUMP * self._dispersion(items))
-        self._looks[items] += np.isfinite(step.error)
+        self._squares[items] += np.minimum(step.square, _JUMP * self._dispersion(items))
+        self._looks[items] += np.isfinite(step.variance)
         for latest, during, given in zip(self._latest, self._during, now, strict=True):
             latest[kind][:, items] = given
             during[kind][:, items] += given
 
-    def _begin(self, frame: int, ended: dict[int, Episode]) -> None:
-        """Prevalences go first, since a change of one disturbs its item's pairs too."""
-        is_free = ~self._is_open[self.ends].any(0)
-        windows = [window for window in self._windows if (window.excess[is_free] > 1).any()]
-        if not windows:
-            return
-        settled = self._settled[self.ends].max(0)
-        excess = np.array([window.excess * (window.frame >= settled) for window in windows])
-        counts = [window.found.effect + _DOUBT * window.error() >= self.min_effect for window in windows]
-        strongest, best = (excess * counts).max(0), (excess * counts).argmax(0)
-        found = np.flatnonzero((strongest > 1) & is_free)
-        for measure in found[np.lexsort((-strongest[found], found >= len(self._is_open)))].tolist():
-            if not self._is_open[self.ends[:, measure]].any():
-                for item in self._blamed(measure, excess[best[measure]]):
-                    self._open_episode(item, measure, windows[best[measure]], frame, ended.get(item))
+    def _begin(self, frame: int, ended: dict[int, Episode], out: Callable[[_Window], Indices]) -> list[int]:
+        """Open episodes for the measures that are out, the furthest first. Return their items."""
+        found, opened = list[tuple[float, int, _Window]](), list[int]()
+        for window in (window for window in self._windows if len(window.out)):
+            if len(own := out(window)):
+                is_large = (window.found.effect + _DOUBT * window.error())[own] >= self.min_effect
+                own = own[is_large & self._is_current(window, own)]
+                found += zip((-window.excess[own]).tolist(), own.tolist(), repeat(window), strict=False)
+        for _, measure, window in sorted(found, key=itemgetter(0, 1)):
+            if not any(item in opened for item in self.ends[:, measure].tolist()):
+                for item in self._blamed(measure, window):
+                    self._open_episode(item, measure, window, frame, ended.get(item))
+                    opened.append(item)
+        return opened
 
-    def _blamed(self, measure: int, excess: Floats) -> list[int]:
+    def _is_current(self, window: _Window, measures: Any) -> Any:
+        return window.frame >= self._settled[self.ends[:, measures]].max(0)
+
+    def _blamed(self, measure: int, window: _Window) -> list[int]:
         """Of a pair, the item whose other measures are furthest out; both, if neither's are."""
         pair = self.ends[:, measure]
         if pair[0] == pair[1]:
             return [int(pair[0])]
-        others = excess * ~self._is_open[self.ends].any(0)
+        others = window.excess * ~self._is_open[self.ends].any(0) * self._is_current(window, slice(None))
         others[measure] = 0
         support = [others[(self.ends == item).any(0)] for item in pair]
         if max(own.max() for own in support) < _SUPPORT:
@@ -174,15 +208,27 @@ class Alarms:
         return [int(pair[np.argmax([own[own >= _SUPPORT].sum() for own in support])])]
 
     def _open_episode(self, item: int, measure: int, window: _Window, frame: int, ended: Episode | None) -> None:
-        if ended:  # it is back in one respect only
+        if self._is_open[item]:  # a prevalence that changes along with the pair that opened it is no other matter
+            last = self._close(item, frame)
+            ended = last if window.frame <= last.frame else None
+        has_turned = self._leads[item] == measure and window.found.change[measure] * self._changes[item] < 0
+        is_turn = has_turned and self._ended[item] == frame
+        ended = None if is_turn else ended
+        if not ended and self._settled[item]:
+            pause = window.frame - self._settled[item]
+            self._patience[item] = max(self._patience[item], 2 * pause) if pause < self.relapse else 0
+        if is_turn:
+            self._settled[item] = window.frame
+        if ended:  # it goes on in another respect
             episode, ended.end = ended, None
         else:
             is_pair = measure >= len(self._is_open)
             partner = int(self.ends[:, measure].sum()) - item if is_pair else -1
             size = float(np.arcsin(min(window.found.effect[measure], 1)))
-            episode = Episode(item, partner, frame, window.frames, *window.contrast.figures(measure, is_pair), size)
+            episode = Episode(item, partner, frame, window.frame, *window.contrast.figures(measure, is_pair), size)
             self.episodes.append(episode)
         self._open[item], self._is_open[item], self._leads[item], self._turns[item] = episode, True, measure, self._turn
+        self._changes[item] = window.found.change[measure]
         for rates in self._opening, self._during, self._latest:
             rates.put([item], window.contrast.seen.of([measure]))
         if window.baseline is not self.baseline:  # a later one may have taken in the change

@@ -16,32 +16,32 @@ from daskmds.store.writer import Writer
 from daskmds.stream import cycles, noise, schedule, statuses
 from daskmds.stream.alarms import Episode
 from daskmds.stream.blocks import Frame
+from daskmds.stream.cycles import Kinds
 from daskmds.stream.episodes import follow
 from daskmds.stream.framed import Frames, in_tasks
 from daskmds.stream.outcomes import Comparison, Outcome
 from daskmds.stream.references import Reference, blocks_of, fitted
-from daskmds.stream.schedule import Acceptance, Epoch
+from daskmds.stream.schedule import Acceptance, Beginning, Epoch
 from daskmds.stream.settings import Settings
 from daskmds.stream.tallies import Measures, Tallies, Tally, pieces_for, tally
 
 
 class Findings(NamedTuple):
     references: list[Reference]
-    period: int  # frames in the cycle
+    kinds: Kinds
     episodes: list[Episode]
     # By frame:
     outcomes: list[Outcome]
     epochs: Indices
-    kinds: Indices
     status: Indices
-    reasons: Any
+    is_held: Any
 
 
 class Analysis:
     """What is worked out is kept under a digest of its inputs."""
 
-    def __init__(self, frames: Frames, settings: Settings, first: Indices, writer: Writer | None) -> None:
-        self.frames, self.settings, self.first = frames, settings, first
+    def __init__(self, frames: Frames, settings: Settings, beginning: Beginning, writer: Writer | None) -> None:
+        self.frames, self.settings, (self.first, self.is_held) = frames, settings, beginning
         self._marks = [frames.mark(k) for k in range(len(frames.keys))]
         items = frames.items.tolist()
         self.caches: dict[type, Cache] = {kind: Cache(writer, kind, items) for kind in (Reference, Tally, Outcome)}
@@ -85,22 +85,28 @@ class Analysis:
         found = self._kept(Tally, {k: fingerprint(name, self._marks[k]) for k in held}, make)
         return Tallies(Measures(reference.tabled, reference.pairs, len(frames.items)), found)
 
-    def _kinds(self, tallies: Tallies) -> tuple[int, Indices]:
-        """The cycle's period, and each frame's kind."""
+    def _kinds(self, tallies: Tallies) -> Kinds:
         framing, keys, latest = self.frames.framing, self.frames.keys, self.first[-noise.MOST_FRAMES :]
         given = self.settings.cycle and cycles.period_of(self.settings.cycle, framing)
         if given and given > np.ptp(self.first) + 1:
             raise InputError(f"The reference is shorter than the cycle, of {given:,} frames. Give a longer reference.")
-        periods = [given] if given else cycles.usual_periods(framing)
-        candidates = [cycles.Cycle.of(framing, keys, period) for period in periods if period > 1]
-        if candidates:
-            found = cycles.deviations(tallies.watched(latest))
+        usual = cycles.usual_periods(framing)
+        if candidates := [
+            cycles.Cycle.of(framing, keys, period) for period in ([given] if given else usual) if period > 1
+        ]:
+            found = cycles.deviations(tallies.frames(latest, tallies.measures.watched))
             if cycle := candidates[0] if given else cycles.found_in(found, latest, candidates):
-                return cycle.period, cycles.kinds_of(found, latest, cycle)
-        return 1, np.zeros(len(keys), np.int64)
+                return Kinds(cycle.period, cycles.kinds_of(found, latest, cycle), sorted({cycle.period, *usual}))
+        return Kinds(1, np.zeros(len(keys), np.int64), usual)
 
     def _outcomes(
-        self, name: str, reference: Reference, like: Indices, numbers: list[int], advance: Callable[[], None]
+        self,
+        name: str,
+        reference: Reference,
+        like: Indices,
+        numbers: list[int],
+        advance: Callable[[float], None],
+        tested: Callable[[], None],
     ) -> dict[int, Outcome]:
         """Of frames that are tested against these of the reference; against none, they are only projected."""
         frames = self.frames
@@ -118,31 +124,34 @@ class Analysis:
             shared = tasks.share([Comparison(frames.items, self.settings, reference, blocks)])
             for outcome in in_tasks(Comparison.outcome, pairs(todo), len(reference.tabled), shared):
                 yield outcome
-                advance()
+                advance(1)
+                tested()
 
         wanted, name = set[int](), fingerprint(name, like)
-        return self._kept(Outcome, {k: fingerprint(name, self._marks[max(0, k - 1) : k + 1]) for k in numbers}, make)
+        found = self._kept(Outcome, {k: fingerprint(name, self._marks[max(0, k - 1) : k + 1]) for k in numbers}, make)
+        advance(len(numbers) - len(wanted))
+        return found
 
-    def run(self, accepted: list[Acceptance], advance: Callable[[], None]) -> Findings:
+    def run(self, accepted: list[Acceptance], advance: Callable[[float], None], tested: Callable[[], None]) -> Findings:
+        """`advance` is told of all the frames, and `tested` of those that were not known."""
         frames, settings = self.frames, self.settings
-        epochs = list(schedule.epochs(self.first, frames.rows, settings.refresh, accepted))
+        epochs = list(schedule.epochs(self.first, self.is_held, settings.refresh, accepted))
         references = list(self._references(epochs))
         tallies = self._tallies(*references[0])
-        period, kinds = self._kinds(tallies)
-        status, reasons = statuses.planned(frames, self.first, kinds, period)
+        cycle = self._kinds(tallies)
+        kinds, status = cycle.of_frames, statuses.planned(frames, self.first, self.is_held, cycle.periods)
         of_frames = (np.searchsorted([epoch.start for epoch in epochs], range(len(kinds)), "right") - 1).clip(0)
-        is_tested, groups, outcomes = status == TESTED, dict[tuple[int, int], list[int]](), dict[int, Outcome]()
-        for k, group in enumerate(zip(of_frames.tolist(), np.where(is_tested, kinds, -2).tolist(), strict=True)):
+        is_tested, groups, found = status == TESTED, dict[tuple[int, int], list[int]](), dict[int, Outcome]()
+        for k, group in enumerate(zip(of_frames.tolist(), np.where(is_tested, kinds, -1).tolist(), strict=True)):
             groups.setdefault(group, []).append(k)
         for (epoch, kind), numbers in groups.items():
             name, reference = references[epoch]
-            outcomes |= self._outcomes(
-                name, reference, reference.frames[kinds[reference.frames] == kind], numbers, advance
-            )
-        for k in np.flatnonzero(is_tested).tolist():
-            # While a reference grows anew, the alarms go on without the permutations.
-            if np.isnan(outcomes[k].p_values[0]) and not epochs[of_frames[k]].is_growing:
-                status[k], reasons[k] = TOO_LITTLE_DATA, statuses.why_untested(outcomes[k], settings.block)
-        episodes = follow(tallies, kinds, is_tested, epochs, [own.after for own in accepted], settings)
-        in_order = [outcomes[k] for k in range(len(kinds))]
-        return Findings([own for _, own in references], period, episodes, in_order, of_frames, kinds, status, reasons)
+            like = reference.frames[kinds[reference.frames] == kind]
+            found |= self._outcomes(name, reference, like, numbers, advance, tested)
+        outcomes = [found[k] for k in range(len(kinds))]
+        # While a reference grows anew, the alarms go on without the permutations.
+        is_growing = np.array([epoch.is_growing for epoch in epochs])[of_frames]
+        status[is_tested & np.isnan([own.p_values[0] for own in outcomes]) & ~is_growing] = TOO_LITTLE_DATA
+        status = statuses.settled(frames, self.first, cycle.periods, status)
+        episodes = follow(tallies, cycle, is_tested, epochs, [own.after for own in accepted], settings)
+        return Findings([own for _, own in references], cycle, episodes, outcomes, of_frames, status, self.is_held)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmds.jit import callee, inner
+from daskmds.jit import callee, inner, reduction
 from daskmds.stream.mca import Floats
 
+_NONE = 1e-30  # records
 _ORDINARY = 2.0  # a z so small is not worth logarithms
 
 
@@ -39,16 +40,30 @@ class Rates(NamedTuple):
         return Rates(np.where(mask, self.hits, other.hits), np.where(mask, self.records, other.records))
 
 
-@inner
+@reduction
 def _add(hits: Floats, records: Floats, known_hits: Floats, known: Floats, earlier: Floats, sums: Floats) -> None:
     for rate in range(2):
-        for k in range(hits.shape[1]):
-            count = records[rate, k]
-            if known[rate, k] > 0:
-                sums[0, rate, k] += hits[rate, k]
-                sums[1, rate, k] += count
-                sums[2, rate, k] += count * known_hits[rate, k] / known[rate, k]
-                sums[3, rate, k] += count * (2 * earlier[rate, k] + count) / known[rate, k]
+        own, counts, then, base, seen = hits[rate], records[rate], known_hits[rate], known[rate], earlier[rate]
+        found, total, expected, weight = sums[0, rate], sums[1, rate], sums[2, rate], sums[3, rate]
+        for k in range(len(own)):
+            is_known = 1.0 if base[k] > 0 else 0.0
+            share = is_known * counts[k] / max(base[k], 1.0)
+            found[k] += is_known * own[k]
+            total[k] += is_known * counts[k]
+            expected[k] += share * then[k]
+            weight[k] += share * (2 * seen[k] + counts[k])
+
+
+@reduction
+def _arcsines(
+    hits: Floats, records: Floats, expected: Floats, weight: Floats, effects: Floats, variances: Floats
+) -> None:
+    """Of one rate. Without records, its variance is as good as infinite."""
+    for k in range(len(hits)):
+        inverse = 1 / max(records[k], _NONE)
+        now, then = min(hits[k] * inverse, 1.0), min(expected[k] * inverse, 1.0)
+        effects[k] = math.sqrt(now * (1 - then)) - math.sqrt(then * (1 - now))
+        variances[k] = (1 + weight[k] * inverse) * inverse / 4
 
 
 @callee
@@ -70,33 +85,31 @@ def _likelihood_z(now: float, count: float, then: float, known: float) -> float:
 
 
 @inner
-def _evidence(sums: Floats, out: Floats) -> None:
+def _evidence(sums: Floats, effects: Floats, variances: Floats, out: Floats) -> None:
     for k in range(sums.shape[2]):
-        effect = shown = variance = 0.0
+        shown = 0.0
         for rate in range(2):
-            count = sums[1, rate, k]
-            if count == 0:
-                variance = np.inf
-                continue
-            now, then, known = sums[0, rate, k] / count, min(sums[2, rate, k] / count, 1.0), count**2 / sums[3, rate, k]
-            own = math.sqrt(now * (1 - then)) - math.sqrt(then * (1 - now))
-            error = math.sqrt(1 / count + 1 / known) / 2
+            own, count = effects[rate, k], sums[1, rate, k]
             # The arcsine scale gives the tails of bursts, and the G-test those of single records. Take the lesser.
-            size = abs(own)
-            if size > _ORDINARY * error:
-                size = min(size, error * _likelihood_z(now, count, then, known))
-            effect += (1 - 2 * rate) * own
-            shown += (1 - 2 * rate) * math.copysign(size, own)
-            variance += error**2
-        out[0, k], out[1, k], out[2, k] = abs(shown) / math.sqrt(variance), abs(effect), math.sqrt(variance)
+            if own**2 > _ORDINARY**2 * variances[rate, k]:
+                now, then = sums[0, rate, k] / count, min(sums[2, rate, k] / count, 1.0)
+                z = _likelihood_z(now, count, then, count**2 / sums[3, rate, k])
+                own = math.copysign(min(abs(own), z * math.sqrt(variances[rate, k])), own)
+            shown += (1 - 2 * rate) * own
+        variance = variances[0, k] + variances[1, k] if sums[1, 0, k] > 0 and sums[1, 1, k] > 0 else np.inf
+        out[0, k], out[1, k], out[2, k] = shown**2 / variance, effects[0, k] - effects[1, k], variance
 
 
 class Evidence(NamedTuple):
     """By measure, as if records were independent."""
 
-    z: Floats
-    effect: Floats  # the sine of the change in the arcsine of the root
-    error: Floats  # of the effect
+    square: Floats  # of z
+    change: Floats  # the sine of that in the arcsine of the root
+    variance: Floats  # of the change
+
+    @property
+    def effect(self) -> Floats:
+        return np.abs(self.change)
 
 
 class Contrast:
@@ -112,7 +125,11 @@ class Contrast:
         known = self.baseline
         _add(*frame, known.hits[kind], known.records[kind], self.seen.records[kind], self._sums)
         self.seen.add(kind, frame)
-        _evidence(self._sums, out := np.empty((3, self._sums.shape[2])))
+        (effects, variances), out = np.empty((2, *frame.hits.shape)), np.empty((3, frame.hits.shape[1]))
+        for rate in range(2):
+            hits, records, expected, weight = self._sums[:, rate]
+            _arcsines(hits, records, expected, weight, effects[rate], variances[rate])
+        _evidence(self._sums, effects, variances, out)
         return Evidence(*out)
 
     def figures(self, measure: int, is_pair: bool) -> tuple[float, float]:

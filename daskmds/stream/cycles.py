@@ -14,6 +14,8 @@ from daskmds.stream.frames import Framing
 from daskmds.stream.mca import Floats
 from daskmds.stream.noise import MOST_FRAMES, residuals
 
+_WEEK = 7  # frames, where they have no clock or are longer than a day
+_FEW = 5  # records, of which a frame may have none by chance
 _FOUND = 1e-3  # the chance to find a cycle where there is none
 _APART = 0.05  # and to part two phases that are alike
 
@@ -30,6 +32,16 @@ class Cycle(NamedTuple):
         if framing.span > HOUR:
             return cls(period, np.array(keys) % period)
         return cls(period, (to_wall(framing.starts(keys), framing.zone).asi8 - framing.origin) // framing.span % period)
+
+
+class Kinds(NamedTuple):
+    period: int  # of the cycle that they follow; 1 without one
+    of_frames: Indices
+    periods: list[int]  # that one, and those of a day and a week
+
+    @property
+    def longest(self) -> int:
+        return max(self.periods, default=_WEEK)
 
 
 def period_of(cycle: int | str, framing: Framing) -> int:
@@ -80,29 +92,30 @@ def found_in(found: Floats, frames: Indices, candidates: list[Cycle]) -> Cycle |
 
 
 def kinds_of(found: Floats, frames: Indices, cycle: Cycle) -> Indices:
-    """For every frame, its kind: phases that these frames do not tell apart are one. -1 for a phase that they lack."""
+    """Each frame's kind: phases that these frames do not tell apart are one. Those that they lack are one more."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.special import stdtrit
 
     means, counts, squares = _by_phase(found, cycle.phases[frames])
-    left, kinds = max(1, len(frames) - len(counts)), np.full(cycle.period, -1)
-    groups = np.zeros(1, np.int64)
+    left, groups = max(1, len(frames) - len(counts)), np.zeros(1, np.int64)
     if len(counts) > 1:
         tree = linkage(means / np.sqrt((squares / left).clip(1) * 2 / counts.mean()), "complete", "chebyshev")
         limit = -stdtrit(max(left, MOST_FRAMES * (len(frames) == len(counts))), _APART / 2 / found.shape[1])
         groups = fcluster(tree, max(2, 1 + np.count_nonzero(tree[:, 2] > limit)), "maxclust")
     firsts, places = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    kinds = np.full(cycle.period, len(firsts))
     kinds[np.unique(cycle.phases[frames])] = np.argsort(np.argsort(firsts))[places]
     return kinds[cycle.phases]
 
 
-def always_empty(cycle: Cycle, rows: Indices, reference: range) -> Any:
-    """The empty frames whose phase was empty all through the reference, and mostly since."""
-    phases, expected = cycle.phases, np.zeros(len(rows), bool)
-    seen, filled = (np.bincount(phases[reference], own, cycle.period) for own in (None, rows[reference]))
-    # Empty cycles count for a phase and others against it. A long outage in the reference counts no more than two.
-    votes = seen.clip(max=2)
-    for k in range(reference.stop, len(rows)):
-        expected[k] = not rows[k] and not filled[phases[k]] and votes[phases[k]] > 0
-        votes[phases[k]] += -1 if rows[k] else 1
-    return expected
+def usually_empty(cycle: Cycle, rows: Indices, reference: Indices) -> Any:
+    """The frames with next to no records, at a phase that had next to none in most cycles from the reference on."""
+    span, is_empty = range(reference[0], reference[-1] + 1), rows < min(_FEW, np.median(rows[reference]) / 2)
+    own = np.where(is_empty, 1, -1)
+    # A long outage in the reference counts for no more than two cycles.
+    votes = np.bincount(cycle.phases[span], own[span], cycle.period).clip(max=2)
+    before = votes[cycle.phases]
+    for k in range(span.stop, len(rows)):
+        before[k] = votes[cycle.phases[k]]
+        votes[cycle.phases[k]] += own[k]
+    return is_empty & (before > 0)

@@ -10,12 +10,13 @@ from daskmds import durations
 from daskmds.errors import InputError
 from daskmds.read.files import natural
 from daskmds.read.matrices import Indices
-from daskmds.store.alarms import STATUS_MEANINGS, STILL_FILLING
+from daskmds.store.alarms import STATUS_MEANINGS, STILL_FILLING, TOO_LITTLE_DATA
 from daskmds.stream.alarms import Episode
 from daskmds.stream.analysis import Findings
 from daskmds.stream.framed import Frames
 from daskmds.stream.outcomes import Outcome
 from daskmds.stream.settings import Settings
+from daskmds.stream.statuses import why_untested
 from daskmds.stream.tables import MOST_CELLS
 from daskmds.variables import flags, variable
 
@@ -39,7 +40,7 @@ def _followed(frames: Frames, settings: Settings, found: Findings) -> Indices:
     return np.sort(chosen) if frames.form == "wide" else order[np.isin(order, chosen)]
 
 
-def _by_frame(found: Findings, place: Indices, size: int) -> dict[str, Any]:
+def _by_frame(found: Findings, settings: Settings, place: Indices, size: int) -> dict[str, Any]:
     """`place` sends items that are not followed to a spare last column."""
     outcomes = found.outcomes
     position = np.full((len(outcomes), size + 1, 2, len(outcomes[0].centre)), np.nan)
@@ -53,12 +54,16 @@ def _by_frame(found: Findings, place: Indices, size: int) -> dict[str, Any]:
     onset = np.zeros_like(moved)
     for episode in found.episodes:
         onset[episode.frame, place[episode.item]] = True
+    reasons = np.full(len(outcomes), "", object)
+    for k in np.flatnonzero(found.status == TOO_LITTLE_DATA).tolist():
+        reasons[k] = why_untested(outcomes[k], found.is_held[k], settings.block)
     p_values, each = np.array([outcome.p_values for outcome in outcomes]), ("frame", "item")
     return {
         "rows": variable("frame", [outcome.rows for outcome in outcomes], "records in the frame"),
+        "occurrences": variable("frame", [own.occurrences for own in outcomes], "items in its records, all together"),
         "status": flags("frame", found.status, "status of the frame", f"{STATUS_MEANINGS} expected_empty"),
-        "reason": variable("frame", found.reasons, "why it has too little data, and the mend"),
-        "frame_kind": variable("frame", found.kinds, "frames of one kind are compared with each other"),
+        "reason": variable("frame", reasons, "why it has too little data, and the mend"),
+        "frame_kind": variable("frame", found.kinds.of_frames, "frames of one kind are compared with each other"),
         "frame_epoch": variable("frame", found.epochs, "epoch whose map the frame is on"),
         "p_value": variable("frame", p_values[:, 0], "p-value against the reference"),
         "p_value_previous": variable("frame", p_values[:, 1], "p-value of a changed frame against the one before"),
@@ -141,7 +146,7 @@ def episode_variables(episodes: list[Episode], status: Indices, labels: Any, nam
         "last": (labels[lasts], "the last frame in which it was open"),
         "open": (np.array([episode.end is None for episode in episodes], bool), "it has not ended"),
         "accepted": (column("is_accepted", bool), "it ended by being made the new normal"),
-        "evidence": (column("evidence", int), "frames, up to its onset, that showed it together"),
+        "since": (labels[column("since", int)], "the first of the frames that showed it together"),
         "partner": (names[column("partner", int)], "the item that it goes otherwise with; empty for its prevalence"),
         "before": (column("before", float), "correlation, or prevalence, in like frames of the reference"),
         "after": (column("after", float), "correlation, or prevalence, in the frames that showed it"),
@@ -157,10 +162,10 @@ def assemble(frames: Frames, settings: Settings, found: Findings) -> xr.Dataset:
     left_out = np.array(sorted(names[place == len(chosen)], key=natural), object)
     named = np.append(names.to_numpy(), "")
     facts = settings._replace(cycle=None)._asdict()
-    if found.period > 1:
-        facts["cycle"] = durations.spell(found.period * span) if span else found.period
+    if found.kinds.period > 1:
+        facts["cycle"] = durations.spell(found.kinds.period * span) if span else found.kinds.period
     return xr.Dataset(
-        _by_frame(found, place, len(chosen))
+        _by_frame(found, settings, place, len(chosen))
         | _by_epoch(found, place, len(chosen))
         | _findings(found.outcomes, frames.labels, named)
         | episode_variables(found.episodes, found.status, frames.labels, named),

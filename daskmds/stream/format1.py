@@ -19,7 +19,7 @@ def as_today(result: xr.Dataset) -> xr.Dataset:
             back = frame + np.flatnonzero(~moved[frame:, item] & np.isfinite(result["p_value"].values[frame:]))
             ends[item] = back.min(initial=len(labels))
             end = int(back[0]) if len(back) else None
-            episodes.append(Episode(item, partner, frame, 1, before, after, abs(after - before), end))
+            episodes.append(Episode(item, partner, frame, frame, before, after, abs(after - before), end))
     named = {"frame": labels[columns[0]], "item": names[columns[1]], "partner": names[columns[2]]}
     findings = {f"finding_{name}": ("finding", values) for name, values in named.items()}
     result = result.assign(

@@ -96,7 +96,7 @@ class Frames:
                 rows[key] += count
             if len(items) > MOST_ITEMS:
                 raise InputError(f"There are over {MOST_ITEMS:,} different items, which is the limit.")
-        self.items, self.longest_pause = pd.Index(list(items), dtype=object), records.longest_pause
+        self.items, self.log_times = pd.Index(list(items), dtype=object), records.log_times
         self.keys = framing.all_keys(self._slices, first=None if framing.by else min(self._slices))
         self.rows, self.labels = np.array([rows[key] for key in self.keys], np.int64), framing.axis(self.keys).values
 

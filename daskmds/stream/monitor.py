@@ -130,14 +130,14 @@ def monitor(
             refuse_changed(history.manifest.settings, options, "a stream")
         frames = Frames(records, framing)
         try:
-            first = schedule.first_reference(settings.reference, frames.labels, framing.zone, frames.rows)
+            beginning = schedule.beginning(settings.reference, frames)
         except schedule.TooFewFrames as error:
             keeper = None if history.revised else writer  # a young stream must be able to grow
             history.commit(keeper)
             more = ", or run again with more records: the store keeps these." if keeper else "."
             raise InputError(f"{error}{more}") from None
         history.manifest.settings = options
-        return _finish(history, Analysis(frames, settings, first, writer), writer, progress)
+        return _finish(history, Analysis(frames, settings, beginning, writer), writer, progress)
 
 
 def _length(name: str, value: durations.Length | None) -> int | str | None:
@@ -158,14 +158,10 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
 
 def _finish(history: History, analysis: Analysis, writer: Writer | None, progress: bool | None) -> xr.Dataset:
     frames, accepted = analysis.frames, accepted_in(writer, analysis.frames)
-    left = max(1, len(frames.keys) - len(analysis.caches[Outcome]))
-    with progress_bar("frames", left, progress) as advance, Checkpoints(writer, left, analysis.save) as checkpoints:
-
-        def tested() -> None:
-            advance(1)
-            checkpoints.add(1)
-
-        findings = analysis.run(accepted, tested)
+    count = len(frames.keys)
+    left = max(1, count - len(analysis.caches[Outcome]))
+    with progress_bar("frames", count, progress) as advance, Checkpoints(writer, left, analysis.save) as checkpoints:
+        findings = analysis.run(accepted, advance, lambda: checkpoints.add(1))
     result = assemble(frames, analysis.settings, findings)
     if writer:
         history.commit(writer)

@@ -45,14 +45,14 @@ class Scatter(NamedTuple):
     freedom: Floats
 
     @classmethod
-    def of(cls, units: Rates, kinds: Indices, measures: Measures) -> "Scatter":
-        """A measure with few events, or an item that is not watched, takes after its peers."""
+    def of(cls, units: Rates, kinds: Indices, measures: Measures, watched: Indices) -> "Scatter":
+        """Units have the `watched` measures. The others, and those with few events, take after their peers."""
         found = residuals(units, kinds)
         is_known, found = np.isfinite(found), np.nan_to_num(found)
         known, squares = is_known.sum(0), (found**2).sum(0)
         own_freedom = known - sum(is_known[kinds == kind].any(0) for kind in np.unique(kinds))
         dispersion, memory, events, freedom, chance = np.zeros((5, measures.count))
-        watched, is_pair = measures.watched, np.arange(measures.count) >= measures.items
+        is_pair = np.arange(measures.count) >= measures.items
         freedom[watched], dispersion[watched] = own_freedom, squares / own_freedom.clip(1)
         # Taking out the mean lowers a sample's autocorrelation by about 1/n.
         memory[watched] = (found[1:] * found[:-1]).sum(0) / squares.clip(1e-9) + 1 / known.clip(1)

@@ -20,6 +20,7 @@ _LEAST_SUPPLEMENTARY = 100
 
 class Outcome(NamedTuple):
     rows: Indices
+    occurrences: Indices
     block: Floats  # its length in the test; NaN without one
     items: Indices  # those followed in this frame
     counts: Indices
@@ -38,9 +39,9 @@ class Comparison(NamedTuple):
     reference: Reference
     blocks: Blocks | None  # None for frames that are only projected
 
-    def _followed(self, frame: Frame) -> tuple[pd.Index, pd.Index]:
+    def _followed(self, counts: pd.Series) -> tuple[pd.Index, pd.Index]:
         """The reference's items, then the most frequent of the frame's others; and the items skipped."""
-        counts, items = frame.counts(), self.items[self.reference.tabled]
+        items = self.items[self.reference.tabled]
         outside = (counts.to_numpy() > 0) & (items.get_indexer(counts.index) < 0)
         if not outside.any():
             return items, items[:0]
@@ -61,12 +62,13 @@ class Comparison(NamedTuple):
         return np.array([verdict.p_value, p_previous]), np.reshape(findings, (-1, 4))
 
     def outcome(self, frame: Frame, previous: Frame | None) -> Outcome:
-        items, skipped = self._followed(frame)
+        items, skipped = self._followed(counts := frame.counts())
         table = frame.table(items)
         position, centre = mca.project(self.reference.standard, table, frame.rows)
         p_values, findings = self._tested(frame, previous, items) if self.blocks else ([np.nan] * 2, np.empty((0, 4)))
         return Outcome(
             rows=np.asarray(frame.rows),
+            occurrences=np.asarray(counts.sum()),
             block=np.asarray(float(self.blocks.length) if self.blocks else np.nan),
             items=self.items.get_indexer(items),
             counts=table.diagonal().copy(),

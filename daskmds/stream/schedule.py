@@ -11,7 +11,10 @@ from daskmds import durations
 from daskmds.errors import InputError, counted, whole_number
 from daskmds.read.matrices import Indices
 from daskmds.read.zones import to_wall
+from daskmds.stream.cycles import Cycle, usual_periods
+from daskmds.stream.framed import Frames
 
+_MANY_LINES = 10
 _DATE = r"\d{4}(?:-\d\d(?:-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?)?)?"
 
 
@@ -20,7 +23,7 @@ class TooFewFrames(InputError):
 
 
 class Acceptance(NamedTuple):
-    since: int  # the frame of the latest onset that was open
+    onset: int  # the frame of the latest onset that was open
     after: int  # the first frame that had not been judged
 
 
@@ -28,6 +31,7 @@ class Epoch(NamedTuple):
     start: int  # the first frame that is compared with it
     frames: Indices  # of its reference, all with records
     is_growing: bool = False  # after an acceptance, until it is as long as the first
+    is_mixed: bool = False  # it is only the frame of an accepted onset, which the old state may have part of
 
 
 def _spelt(date: Any) -> str:
@@ -62,35 +66,59 @@ def _ends(dates: str) -> tuple[pd.Timestamp, pd.Timestamp]:
     return first.start_time, last.end_time
 
 
-def first_reference(reference: int | str, labels: Any, zone: str, rows: Indices) -> Indices:
-    held = np.flatnonzero(rows)
-    if isinstance(reference, int):
-        if len(held) < reference:
-            raise TooFewFrames(
-                f"The reference is {counted(reference, 'frame')}, but the records fill only {len(held)}. Give a "
-                "shorter reference or frame"
-            )
-        return held[:reference]
-    if labels.dtype.kind != "M":
-        raise InputError(f"reference={reference!r} is dates, but the frames are not by time. Give a count of frames.")
-    wall, (first, last) = to_wall(labels, zone), _ends(reference)
-    chosen = held[(first <= wall[held]) & (wall[held] <= last)]
-    if not len(chosen):
+def _within(dates: str, frames: Frames) -> Indices:
+    if frames.labels.dtype.kind != "M":
+        raise InputError(f"reference={dates!r} is dates, but the frames are not by time. Give a count of frames.")
+    wall, (first, last) = to_wall(frames.labels, frames.framing.zone), _ends(dates)
+    chosen = np.flatnonzero((first <= wall) & (wall <= last))
+    if not frames.rows[chosen].any():
         raise (TooFewFrames if wall[-1] < first else InputError)(
-            f"No frame with records begins within the reference, {reference}: they run from {wall[0]} to {wall[-1]}. "
+            f"No frame with records begins within the reference, {dates}: they run from {wall[0]} to {wall[-1]}. "
             "Give other dates" + "." * (wall[-1] >= first)
         )
     return chosen
 
 
-def epochs(first: Indices, rows: Indices, refresh: int | None, accepted: list[Acceptance]) -> Iterator[Epoch]:
+def _outages(frames: Frames, usual: Indices) -> Any:
+    """A log's slots go on while its logger is down. That is where it has no line, but these frames' like have many."""
+    framing = frames.framing
+    lines = np.diff(frames.log_times.searchsorted(framing.starts([*frames.keys, frames.keys[-1] + 1])))
+    period = max((period for period in usual_periods(framing) if 2 * period <= len(usual)), default=1)
+    phases = Cycle.of(framing, frames.keys, period).phases
+    # Without a cycle to go by, quiet frames may be its nights or weekends.
+    many = pd.Series(lines[usual]).groupby(phases[usual]).quantile(0.5 if period > 1 else 0.25) >= _MANY_LINES
+    return (lines == 0) & np.isin(phases, many.index[many])
+
+
+class Beginning(NamedTuple):
+    first: Indices  # the first reference's frames
+    is_held: Any  # by frame: it has records, and is no outage of a log
+
+
+def beginning(reference: int | str, frames: Frames) -> Beginning:
+    nominal = _within(reference, frames) if isinstance(reference, str) else np.arange(len(frames.keys))[:reference]
+    is_held = frames.rows > 0
+    if len(frames.log_times) and frames.framing.span:
+        is_held &= ~_outages(frames, nominal)
+    if isinstance(reference, str):
+        return Beginning(nominal[is_held[nominal]], is_held)
+    if is_held.sum() < reference:
+        raise TooFewFrames(
+            f"The reference is {counted(reference, 'frame')}, but the records fill only {is_held.sum()}. Give a "
+            "shorter reference or frame"
+        )
+    return Beginning(np.flatnonzero(is_held)[:reference], is_held)
+
+
+def epochs(first: Indices, is_held: Any, refresh: int | None, accepted: list[Acceptance]) -> Iterator[Epoch]:
     """A reference is the latest frames with records. After an acceptance it grows anew, and is taken as it doubles."""
-    held, begun = np.flatnonzero(rows), int(first[-1]) + 1
-    sinces, since, last = {after: since for since, after in accepted}, int(first[0]), first
+    held, begun = np.flatnonzero(is_held), int(first[-1]) + 1
+    onsets, onset, last = {after: onset for onset, after in accepted}, int(first[0]) - 1, len(first)
     yield Epoch(begun, first)
-    for k in range(begun + 1, len(rows)):
-        since = sinces.get(k, since)
-        frames = held[held.searchsorted(since) : held.searchsorted(k)][-len(first) :]
-        has_grown = len(last) < len(frames) >= min(len(first), 2 * len(last))
-        if len(frames) and (k in sinces or has_grown or (refresh and (k - begun) % refresh == 0)):
-            yield Epoch(k, last := frames, len(frames) < len(first))
+    for k in range(begun + 1, len(is_held)):
+        onset = onsets.get(k, onset)
+        frames = held[held.searchsorted(onset, "right") : held.searchsorted(k)][-len(first) :]
+        has_grown = last < len(frames) >= min(len(first), 2 * last)
+        if k in onsets or has_grown or (len(frames) and refresh and (k - begun) % refresh == 0):
+            last = len(frames)
+            yield Epoch(k, frames if last else held[held < k][-1:], last < len(first), not last)

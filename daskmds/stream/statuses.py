@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from daskmds.durations import DAY
 from daskmds.errors import counted
 from daskmds.read.matrices import Indices
 from daskmds.store.alarms import EXPECTED_EMPTY, REFERENCE, STILL_FILLING, TESTED, TOO_LITTLE_DATA
@@ -12,7 +13,9 @@ from daskmds.stream.framed import Frames
 from daskmds.stream.outcomes import Outcome
 
 _NO_RECORDS = "it has no records. Look at the logger; if it is idle at that time of every cycle, give cycle"
-_UNLIKE = "the reference has no records at this point of the cycle. Give a longer reference, or set cycle to 1"
+_NO_LINES = "the log has no line in it, where it usually has many. Look at the logger"
+_CYCLES = 4  # that are searched for a frame like the last
+_UNLIKE = "the reference has no records at this point of the cycle. Give one that has, or set cycle to 1"
 
 
 def _is_filling(frames: Frames, periods: list[int]) -> bool:
@@ -25,28 +28,35 @@ def _is_filling(frames: Frames, periods: list[int]) -> bool:
         np.concatenate([np.asarray(part.times) for own in frames.each([*before, last]) for part in own.slices])
     )
     left = int(framing.starts([frames.keys[-1] + 1])[0] - times[-1])
-    if left > max(np.diff(times).max(initial=0), frames.longest_pause):
+    logged = frames.log_times[frames.log_times >= times[-1] - 7 * DAY]  # a log's slots end with its last line
+    if left > max(np.diff(own).max(initial=0) for own in (times, logged)):
         return True
     # A shop is shut all night: only the count of records tells its first hour from its last.
-    earlier = [rows[k] for k in (*before, *(last - period for period in periods)) if k >= 0 and rows[k]]
+    like = (last - period * back for period in periods[-1:] for back in range(1, _CYCLES + 1))
+    earlier = [rows[k] for k in (*before, *like) if k >= 0 and rows[k]]
     return left > framing.span / 50 and rows[-1] < min(earlier, default=0) / 2
 
 
-def planned(frames: Frames, first: Indices, kinds: Indices, period: int) -> tuple[Indices, Any]:
-    """Each frame's status before any test, and the reason where it has too little data."""
-    rows, periods = frames.rows, sorted({period, *cycles.usual_periods(frames.framing)} - {1})
-    reference = range(first[0], first[-1] + 1)
-    status = np.where((rows > 0) & (kinds >= 0), TESTED, TOO_LITTLE_DATA)
-    for own in periods:
-        status[cycles.always_empty(cycles.Cycle.of(frames.framing, frames.keys, own), rows, reference)] = EXPECTED_EMPTY
+def planned(frames: Frames, first: Indices, is_held: Any, periods: list[int]) -> Indices:
+    """Each frame's status before any test."""
+    status = np.where(is_held, TESTED, TOO_LITTLE_DATA)
     if _is_filling(frames, periods):
         status[-1] = STILL_FILLING
-    status[reference] = REFERENCE
-    return status, np.where(status == TOO_LITTLE_DATA, np.where(rows, _UNLIKE, _NO_RECORDS), "").astype(object)
+    status[first[0] : first[-1] + 1] = REFERENCE
+    return status
 
 
-def why_untested(outcome: Outcome, block: int | str | None) -> str:
-    """Of a frame for which no permutation could reach the level."""
+def settled(frames: Frames, first: Indices, periods: list[int], status: Indices) -> Indices:
+    """Too little data is expected where a cycle is empty."""
+    for period in periods:
+        is_usual = cycles.usually_empty(cycles.Cycle.of(frames.framing, frames.keys, period), frames.rows, first)
+        status = np.where(is_usual & (status == TOO_LITTLE_DATA), EXPECTED_EMPTY, status)
+    return status
+
+
+def why_untested(outcome: Outcome, is_held: bool, block: int | str | None) -> str:
+    if not is_held:
+        return _NO_LINES if outcome.rows else _NO_RECORDS
     if np.isnan(outcome.block):
         return _UNLIKE
     rows, length = counted(int(outcome.rows), "record"), counted(round(float(outcome.block)), "record")

@@ -86,10 +86,10 @@ class Tallies(NamedTuple):
         both = tally.watched[:, measures.tabled :].sum(0)
         return _rates(tally.rows.sum(), counts, both, measures.ends[:, measures.items :])
 
-    def watched(self, frames: Iterable[int], by_piece: bool = False) -> Rates:
-        """Only of the reference's items and the pairs, by frame or by piece."""
-        rows, watched = (
-            np.concatenate(kind) if by_piece else np.array([own.sum(0) for own in kind])
-            for kind in zip(*(self.by_frame[k][:2] for k in frames), strict=True)
-        )
+    def frames(self, frames: Iterable[int], measures: Indices) -> Rates:
+        return Rates(*map(np.array, zip(*(self.rates(k).of(measures) for k in frames), strict=True)))
+
+    def pieces(self, frames: Iterable[int]) -> Rates:
+        """Of the watched measures."""
+        rows, watched = map(np.concatenate, zip(*(self.by_frame[k][:2] for k in frames), strict=True))
         return _rates(rows, watched[:, : self.measures.tabled], watched[:, self.measures.tabled :], self.measures.pairs)

@@ -48,6 +48,8 @@ def tree(result: Any) -> tuple[Any, Any, Any, Any]:
     from scipy.cluster.hierarchy import leaves_list
 
     active = np.flatnonzero(result["cluster"].values[0] >= 0)
+    if len(active) < 2:  # as in a slice
+        return active, np.zeros((1, 4)), np.zeros((1, 4)), np.array([INK])
     links = ward(directions(result["reference_position"].values[0, active]))
     leaves, sides = leaves_list(links), links[:, [0, 0, 1, 1]].astype(int)
     # SciPy's own layout recurses, and a chain of a thousand items is too deep for that.

@@ -43,7 +43,7 @@ def watched(result: xr.Dataset) -> str:
 
 
 def present_state(result: xr.Dataset) -> str:
-    items = result["episode_item"].values[result["episode_open"].values]
+    items = rows_along(result, "episode").query("open")["item"].tolist()
     return f"Open: {listing(items[::-1], 6)}." if len(items) else "No episode is open."
 
 
@@ -60,14 +60,20 @@ def what_changed(before: float, after: float, partner: str) -> tuple[str, str, s
 
 def _sentence(row: Any) -> str:
     change, old, new = what_changed(row.before, row.after, row.partner)
-    return f"{row.item} {change}: from {old} to {new}"
+    return f"{'item ' * row.item.lstrip('-').isdigit()}{row.item} {change}: from {old} to {new}"
 
 
 def rows_along(result: xr.Dataset, dim: str) -> pd.DataFrame:
-    """The findings or the episodes, each with a sentence."""
+    """The findings or the episodes, each with a sentence. Of a slice, those of its items that touch its frames."""
     names = [str(name) for name in result.data_vars if result[name].dims == (dim,)]
     table = pd.DataFrame({name.removeprefix(f"{dim}_"): result[name].values for name in names})
-    return table.assign(sentence=pd.Series([_sentence(row) for row in table.itertuples()], dtype=object))
+    frames = np.atleast_1d(result["frame"].values)
+    is_inside = table["frame"].isin(frames)
+    if dim == "episode" and frames.dtype.kind != "O":
+        frames = np.sort(frames)
+        is_inside = frames.searchsorted(table["frame"]) < frames.searchsorted(table["last"], "right")
+    table = table[table["item"].isin(np.atleast_1d(result["item"].values)) & is_inside]
+    return table.assign(sentence=np.array([_sentence(row) for row in table.itertuples()], object))
 
 
 def by_frame(result: xr.Dataset, dim: str) -> dict[int, pd.DataFrame]:

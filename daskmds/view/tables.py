@@ -15,7 +15,7 @@ from daskmds.view import stream_captions
 
 _OF_PICKS = "start time end family role bits_saved family_distance mean deviation energy"
 _OF_FRAMES = "frame reason finding onset score time neighbor_time"
-_OF_EPISODES = "frame item partner before after sentence open last accepted size evidence"
+_OF_EPISODES = "frame item partner before after sentence open since last accepted size"
 _NOT_SHOWN = "variant", "subsequence", "match"
 
 
@@ -54,8 +54,8 @@ def _picks(atlas: xr.Dataset) -> pd.DataFrame:
 
 def _episodes(result: xr.Dataset) -> pd.DataFrame:
     table = stream_captions.rows_along(result, "episode")
-    times = {name: _column(result, result[f"episode_{name}"]) for name in ("frame", "last")}
-    return table.assign(**times)[_OF_EPISODES.split()]
+    times = {name: _column(result, xr.DataArray(table[name].to_numpy())) for name in ("frame", "since", "last")}
+    return table.assign(**times)[_OF_EPISODES.split()].reset_index(drop=True)
 
 
 def to_table(result: xr.Dataset) -> pd.DataFrame:
@@ -75,7 +75,7 @@ def to_table(result: xr.Dataset) -> pd.DataFrame:
     if "moved" in names:
         return _episodes(as_today(result))
     if not names & {"shape", "unusual"} and not ({"start", "distance"} <= names):
-        raise InputError("Only a map, matches, a watch or a stream make a table. Open a profile with xarray.")
+        raise InputError("Only a map, matches, a watch or a stream make a table. Open a store with open_result.")
     refuse_cut(result)
     if "unusual" in names:
         return _along(result.isel(frame=result["reason"].values != ""), "frame", _OF_FRAMES)
