@@ -8,7 +8,7 @@ import daskmds as dm
 from daskmds.simulate import two_groups
 
 GROUPS = np.repeat([0, 1], [24, 8])
-RUNS, LATER = 100, 140  # and the frames after the reference
+STABLE_RUNS, RUNS, LATER = 50, 100, 140  # and the frames after the reference
 SHARES = 0.45 / np.arange(1, 21)
 
 
@@ -121,8 +121,8 @@ STABLE = {
     "shares that vary by a quarter from day to day": moody,
     "shares that wander over days": wandering,
     "rare alarms in bursts": bursts,
-    "a log with lognormal durations, σ = 1": durations(1),
-    "the same with σ = 1.3": durations(1.3),
+    "a log with lognormal durations, sigma 1": durations(1),
+    "the same with sigma 1.3": durations(1.3),
     "a weekly cycle": stepped(week, 144),
 }
 CHANGED = {
@@ -157,9 +157,11 @@ def delays(found, truth):
 def main():
     table = Table("Stable stream, and its reference", "false onsets in 1,000 frames")
     for case, (name, make) in enumerate(STABLE.items()):
-        count = sum(len({frame for _, frame in onsets(make, [case, seed])[0]}) for seed in range(RUNS))
-        table.row(name, f"{1000 * count / RUNS / LATER:.1f}")
-    table.publish("alarms.md", "false onsets", f"{RUNS} runs a row, of {LATER} daily frames after the reference.")
+        count = sum(len({frame for _, frame in onsets(make, [case, seed])[0]}) for seed in range(STABLE_RUNS))
+        table.row(name, f"{1000 * count / STABLE_RUNS / LATER:.1f}")
+    table.publish(
+        "alarms.md", "false onsets", f"{STABLE_RUNS} runs a row, of {LATER} daily frames after the reference."
+    )
     table = Table("Change", "exactly the right onsets", "in its own frame", "median frames late")
     for case, (name, make) in enumerate(CHANGED.items()):
         runs = [delays(*onsets(make, [100 + case, seed])) for seed in range(RUNS)]

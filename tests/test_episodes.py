@@ -259,3 +259,83 @@ def test_the_bakery(shared):
     first = result.isel(epoch=0)
     sizes = np.bincount(first["cluster"].values[first["item_status"] == 0])
     assert sizes.max() < sizes.sum() / 2 and first["contribution"].sum("level")[:, :2].max() < 0.3
+
+
+def test_accept_leaves_other_items_their_reference_and_forgets_the_onsets_own_frame(cli):
+    planned = shares(50)
+    planned.loc[13:, "pump"], planned.loc[14:, "door"] = 0, 0.28
+    table = drawn(planned)
+    table.loc["2025-01-18 06:00":"2025-01-18 23:59", "pump"] = False
+    run = nights(cli, table)
+    run(0, 13, 3)
+    cli("accept", "s")
+    run(13, 50, 3)
+    assert [own[::2] for own in episodes(dm.open_result("s", "stream"))] == [("pump", False), ("door", True)]
+
+
+def test_an_item_that_relapses_must_stay_back_for_longer():
+    planned = shares(70).assign(press=lambda table: 0.5 * (table.index >= 28) * (table.index % 7 < 5))
+    assert episodes(dm.monitor(drawn(planned))) == [("press", 28, False), ("press", 35, True)]
+
+
+def test_a_turn_to_the_other_side_is_a_new_episode_and_a_worsening_is_not():
+    planned = shares(30)
+    planned.loc[12:, ["pump", "valve"]], planned.loc[20:, ["pump", "valve"]] = [0.85, 0.05], 0
+    found = episodes(dm.monitor(drawn(planned), reference=10))
+    assert [own for own in found if own[0] == "pump"] == [("pump", 12, False), ("pump", 20, True)]
+    assert [own[::2] for own in found if own[0] == "valve"] == [("valve", True)]
+
+
+def test_a_pairs_episode_does_not_hide_a_later_failure_of_its_items():
+    table = drawn(shares(30))
+    table.loc[: DAYS[12], "fan"] = table["valve"]
+    table.loc[DAYS[12] :, "fan"] = drawn(shares(30), seed=1)["valve"]
+    table.loc[DAYS[20] :, "fan"] = False
+    found = episodes(dm.monitor(table, reference=10))
+    assert found == [("fan", 12, False), ("valve", 12, False), ("fan", 20, True)]
+
+
+def as_log(table):
+    lines = table.rename_axis(columns="code").stack()
+    return lines[lines].reset_index()[["time", "code"]]
+
+
+def test_a_silent_log_is_an_outage_and_late_lines_raise_their_alarm(cli):
+    planned = shares(26)
+    planned.loc[[3, 4, 21]] = 0
+    as_log(drawn(planned)).to_csv("a.csv", index=False)
+    command = "monitor", "*.csv", "--slot", "10min", "--reference", 14, "--store", "s", "--fail-on-change"
+    printed = cli(*command, status=4).stdout
+    assert "'2025-01-27': the log has no line" in printed and "reference is 2025-01-06 to 2025-01-21" in printed
+    as_log(drawn(shares(1)[["pump"]].set_axis(["fire"], axis=1), start=DAYS[18])).to_csv("b.csv", index=False)
+    assert "fire is new" in cli(*command, status=3).stdout
+
+
+def test_a_dead_sensor_is_named_and_fails_the_job(cli):
+    table = 100.0 * drawn(shares(6))
+    command = "monitor", "*.csv", "--above", 50, "--reference", 4, "--store", "s", "--fail-on-change"
+    table[:720].to_csv("a.csv")
+    cli(*command)
+    table[720:].assign(fan=np.nan).to_csv("b.csv")
+    assert "for lack of a reading in 'fan'" in cli(*command, status=4).stdout.splitlines()[0]
+
+
+def test_no_file_is_forgotten_that_would_hide_an_open_episode(cli):
+    planned = shares(24)
+    planned.loc[12:, "pump"] = 0.1
+    run = nights(cli, drawn(planned))
+    for night in (0, 12), (12, 20, 3), (20, 24):
+        run(*night)
+    assert "'pump' would become part" in cli("forget", "s", "--file", "00.csv", status=2).stderr
+    cli("forget", "s", "--file", "20.csv")
+
+
+def test_slices_keep_their_own_episodes():
+    planned = shares(24)
+    planned.loc[11:13, "pump"], planned.loc[18:, "fan"] = 0.1, 0.7
+    result = dm.monitor(drawn(planned), reference=10)
+    slices = {"frame": slice(12, 16)}, {"frame": [20]}, {"item": 2}, {"frame": slice(5)}
+    assert [dm.to_table(result.isel(own))["item"].tolist() for own in slices] == [["pump"], ["fan"], ["fan"], []]
+    assert "Open: &#x27;fan&#x27;" in dm.explore(result.sel(item=["fan"])).html.replace("&amp;", "&")
+    with pytest.raises(dm.InputError, match="no item left"):
+        dm.plot(result.sel(item="fan"))
