@@ -273,9 +273,13 @@ def test_accept_leaves_other_items_their_reference_and_forgets_the_onsets_own_fr
     assert [own[::2] for own in episodes(dm.open_result("s", "stream"))] == [("pump", False), ("door", True)]
 
 
-def test_an_item_that_relapses_must_stay_back_for_longer():
-    planned = shares(70).assign(press=lambda table: 0.5 * (table.index >= 28) * (table.index % 7 < 5))
-    assert episodes(dm.monitor(drawn(planned))) == [("press", 28, False), ("press", 35, True)]
+def test_an_item_that_relapses_must_stay_back_for_longer(cli):
+    planned = shares(90).assign(press=lambda table: 0.5 * (table.index >= 28) * (table.index % 7 < 5))
+    run = nights(cli, drawn(planned))
+    run(0, 56, 3)
+    assert episodes(dm.open_result("s", "stream")) == [("press", 28, False), ("press", 35, True)]
+    cli("accept", "s")
+    run(56, 90)
 
 
 def test_a_turn_to_the_other_side_is_a_new_episode_and_a_worsening_is_not():
@@ -284,6 +288,35 @@ def test_a_turn_to_the_other_side_is_a_new_episode_and_a_worsening_is_not():
     found = episodes(dm.monitor(drawn(planned), reference=10))
     assert [own for own in found if own[0] == "pump"] == [("pump", 12, False), ("pump", 20, True)]
     assert [own[::2] for own in found if own[0] == "valve"] == [("valve", True)]
+
+
+def test_a_level_between_the_weekdays_and_the_weekends_is_one_episode():
+    planned = shares(50, weekend=0.05)
+    planned.loc[30:, "pump"] = 0.2
+    assert episodes(dm.monitor(drawn(planned))) == [("pump", 30, True)]
+
+
+def test_a_relapse_does_not_hide_a_death_and_swings_page_once_each_way():
+    planned = shares(50)
+    planned.loc[[12, 17], "pump"], planned.loc[20:, "pump"] = 0.9, 0
+    planned.loc[14:, "door"] = np.where(planned.index[14:] % 7 < 5, 0.8, 0.05)
+    found = episodes(dm.monitor(drawn(planned), reference=10))
+    assert [own[1] for own in found if own[0] == "pump"] == [12, 17, 20]
+    assert [own[1] for own in found if own[0] == "door"] == [14, 19]
+
+
+@pytest.mark.parametrize(
+    ("levels", "night", "onsets"), [({12: 0.25, 20: 0}, 23, [12]), ({12: 0.9, 13: 0}, 13, [12, 13])], ids=str
+)
+def test_accept_takes_the_present_level(cli, levels, night, onsets):
+    planned = shares(45)
+    for day, level in levels.items():
+        planned.loc[day:, "pump"] = level
+    run = nights(cli, drawn(planned))
+    run(0, night, 3)
+    cli("accept", "s")
+    run(night, 45, 3 * (len(onsets) > 1))
+    assert [own[1] for own in episodes(dm.open_result("s", "stream"))] == onsets
 
 
 def test_a_pairs_episode_does_not_hide_a_later_failure_of_its_items():
@@ -306,9 +339,17 @@ def test_a_silent_log_is_an_outage_and_late_lines_raise_their_alarm(cli):
     as_log(drawn(planned)).to_csv("a.csv", index=False)
     command = "monitor", "*.csv", "--slot", "10min", "--reference", 14, "--store", "s", "--fail-on-change"
     printed = cli(*command, status=4).stdout
-    assert "'2025-01-27': the log has no line" in printed and "reference is 2025-01-06 to 2025-01-21" in printed
+    assert "'2025-01-27': the log is silent" in printed and "reference is 2025-01-06 to 2025-01-21" in printed
     as_log(drawn(shares(1)[["pump"]].set_axis(["fire"], axis=1), start=DAYS[18])).to_csv("b.csv", index=False)
     assert "fire is new" in cli(*command, status=3).stdout
+
+
+def test_a_logs_silent_weekends_are_frames_and_the_ends_of_an_outage_are_not_faults():
+    log = as_log(drawn(shares(26, weekend=0)))
+    log = log[~log["time"].between("2025-01-27 10:00", "2025-01-29 14:00")]
+    result = dm.monitor(dm.read_records(log, slot="10min"), reference=10, cycle="7D")
+    assert np.flatnonzero(meanings(result["status"]) == "too little data").tolist() == [21, 22, 23]
+    assert episodes(result) == []
 
 
 def test_a_dead_sensor_is_named_and_fails_the_job(cli):

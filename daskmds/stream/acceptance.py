@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from daskmds.errors import InputError
 from daskmds.history.held import History
 from daskmds.history.records import Records
 from daskmds.store import alarms
-from daskmds.store.alarms import STILL_FILLING
+from daskmds.store.alarms import STILL_FILLING, TESTED
 from daskmds.store.objects import Objects
 from daskmds.store.results import attributes, load, publish
 from daskmds.store.writer import Writer
@@ -29,10 +30,10 @@ def accepted_in(store: Objects | None, frames: Frames) -> list[Acceptance]:
     for framing, *ends in alarms.marks(store, "stream"):
         if framing == _framing(labels, frames.framing.described()):
             if labels.dtype.kind == "M":
-                since, last = labels.searchsorted(np.array(ends, labels.dtype), "right") - 1
+                past, last = labels.searchsorted(np.array(ends, labels.dtype), "right") - 1
             else:
-                since, last = (np.append(np.flatnonzero(labels.astype(str) == end), -1)[0] for end in ends)
-            found += [Acceptance(max(0, int(since)), int(last) + 1)] * bool(last >= 0)
+                past, last = (np.append(np.flatnonzero(labels.astype(str) == end), -1)[0] for end in ends)
+            found += [Acceptance(max(0, int(past)), int(last) + 1)] * bool(last >= 0)
     return found
 
 
@@ -44,7 +45,7 @@ def refuse_forgetting(history: History) -> None:
     framing = Framing.asked(facts["frame"], None).of(True, facts["timezone"], ())
     frames, result = Frames(Records(history), framing), as_today(load(history.store, "stream"))
     try:
-        first, last = frames.labels[beginning(facts["reference"], frames).first[[0, -1]]]
+        first, last = frames.labels[beginning(facts["reference"], facts.get("cycle"), frames).first[[0, -1]]]
     except TooFewFrames:
         first, last = frames.labels[[0, -1]]
     except InputError:
@@ -64,10 +65,13 @@ def accept(writer: Writer) -> xr.Dataset:
     if "episode" not in result.dims:
         raise InputError(f"The stream in {writer.name} was stored without episodes. Run `daskmds monitor` on it first.")
     if (is_open := result["episode_open"].values).any():
-        labels = result["frame"].values
+        labels, is_tested = result["frame"].values, result["status"].values == TESTED
         last = labels[result["status"].values != STILL_FILLING][-1]
-        since = result["episode_frame"].values[is_open][-1]
-        alarms.add_mark(writer, "stream", [_framing(labels, result.attrs), str(since), str(last)])
+        # The present is the latest frame of each kind. That of an onset may be partly of the old state.
+        latest = pd.Series(np.flatnonzero(is_tested)).groupby(result["frame_kind"].values[is_tested]).max()
+        onset = pd.Index(labels).get_loc(result["episode_frame"].values[is_open][-1])
+        past = labels[max([onset, *latest.nsmallest(1) - 1])]
+        alarms.add_mark(writer, "stream", [_framing(labels, result.attrs), str(past), str(last)])
         closed = {"episode_open": is_open & False, "episode_accepted": result["episode_accepted"].values | is_open}
         now = result.assign({name: result[name].copy(data=values) for name, values in closed.items()})
         publish(writer, "stream", now.assign_attrs(fingerprint=""))

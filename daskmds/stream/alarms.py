@@ -41,6 +41,8 @@ class Episode:
 class Baseline(NamedTuple):
     rates: Rates  # by kind of frame
     limits: Limits
+    # By measure, while some of its rates are from before an acceptance: the side that was accepted, or NaN for both.
+    accepted: Floats
 
 
 class _Window:
@@ -51,11 +53,13 @@ class _Window:
         self.items, self.back = items, back  # with open episodes, and the z² that shows each to have left its level
         self.contrast, self._with_episodes = Contrast(baseline.rates), [Contrast(own.of(items)) for own in away]
         self.frames, self._rows, self._missing = 0, 0.0, 0.0
+        self.left = items  # those that it now shows to have left that level
 
     def add(self, kind: int, rates: Rates, leads: Indices, rows: int, missing: float) -> None:
         self.frames, self._rows, self._missing = self.frames + 1, self._rows + rows, self._missing + rows * missing
         self.found: Evidence = self.contrast.add(kind, rates)
         self.excess = self.found.square / self.baseline.limits.over(self.frames, self._missing / self._rows)
+        self.excess *= self.found.change * self.baseline.accepted <= 0
         self.out = np.flatnonzero(self.excess > 1)
         self.returned = [own.add(kind, rates.of(leads[self.items])) for own in self._with_episodes]
 
@@ -76,6 +80,7 @@ class Alarms:
         self._settled = np.zeros(items, np.int64)  # the frame from which evidence on an item counts
         self._ended = np.zeros(items, np.int64)  # the frame at which its last episode did
         self._patience = np.zeros(items, np.int64)  # the frames for which it must be back
+        self._returned, self._turned = np.full((2, items), -np.inf)  # when it last came back, and changed sides
         # Of open episodes: the measure that opened it, and the turn.
         self._leads, self._turns = np.zeros((2, items), np.int64)
         # That measure's rates in the frames that showed it, in all of them, and in the latest of each kind.
@@ -93,16 +98,29 @@ class Alarms:
         self._is_learning &= is_growing
         pairs = zip(new.limits, old.limits, strict=True)
         limits = Limits(*(np.where(is_taken, np.maximum(own, is_growing * last), last) for own, last in pairs))
-        self.baseline = Baseline(new.rates.where(is_taken & (new.rates.records > 0), old.rates), limits)
+        is_known = new.rates.records > 0
+        # An item that comes and goes needs all of it.
+        is_whole = (is_known | (old.rates.records == 0)).all((0, 1)) & ~self._patience[self.ends].any(0)
+        is_whole |= not is_growing
+        accepted = np.where(is_taken & is_whole, 0, old.accepted)
+        self.baseline = Baseline(new.rates.where(is_taken & is_known, old.rates), limits, accepted)
 
     def accept(self, frame: int) -> None:
-        """End the open episodes. Their items have no baseline until the next is given."""
-        rates, items = self.baseline.rates, list(self._open)
-        nothing = Rates.zeros(len(rates.hits), self.ends.shape[1])
-        self.baseline = self.baseline._replace(rates=nothing.where(self._is_open[self.ends].any(0), rates))
-        for item in items:
+        """End the open episodes. Until their items have a new baseline, only a change to the other side counts."""
+        items = np.flatnonzero(self._is_open)
+        rates, limits, accepted = self.baseline
+        accepted = np.where(self._is_open[self.ends].any(0), np.nan, accepted)
+        accepted[items] = np.where(self._leads[items] == items, self._changes[items], 0)
+        accepted[items[self._patience[items] > 0]] = np.nan
+        # They are as noisy as they were in their episodes.
+        scale = np.ones(len(accepted))
+        scale[self._leads[items]] = self._dispersion(items) / limits.dispersion[self._leads[items]]
+        self.baseline = Baseline(rates, Limits(*(own * scale for own in limits)), accepted)
+        for item in items.tolist():
             self._close(item, frame).is_accepted = True
         self._is_learning[items], self._settled[items], self._ended[items] = True, frame, 0
+        self._returned[items] = self._turned[items] = -np.inf
+        self._squares[items] = self._looks[items] = 0
 
     def _close(self, item: int, frame: int) -> Episode:
         episode, self._is_open[item] = self._open.pop(item), False
@@ -130,8 +148,8 @@ class Alarms:
         """Those that are out, unless their episode is about just that. To the other side is another matter."""
         items = window.out[window.out < len(self._is_open)]
         has_own = self._is_open[items] & (self._leads[items] == items)
-        has_turned = (window.found.change[items] * self._changes[items] < 0) & (self._patience[items] <= window.frames)
-        return items[~has_own | (has_turned & (self._turns[items] < window.turn))]
+        has_turned = (window.found.change[items] * self._changes[items] < 0) & np.isin(items, window.left)
+        return items[~has_own | has_turned]
 
     def _of_pairs(self, window: _Window) -> Indices:
         pairs = window.out[window.out >= len(self._is_open)]
@@ -159,11 +177,12 @@ class Alarms:
             effect, limit = window.found.effect[leads], window.back * (1 + 1 / window.frames)
             has_left = np.any([(own.square > limit) & (own.effect > effect) for own in window.returned], axis=0)
             is_noise = window.found.square[leads] < _NEAR**2 * window.baseline.limits.dispersion[leads]
-            is_its = (
-                self._is_open[items] & (self._turns[items] < window.turn) & (self._patience[items] <= window.frames)
-            )
-            for item in items[is_its & has_left & (is_noise | (effect < self.min_effect / 2))].tolist():
-                ended[item], self._settled[item] = self._close(item, frame), window.frame
+            has_left &= self._is_open[items] & (self._turns[items] < window.turn)
+            window.left = items[has_left]
+            is_back = (is_noise | (effect < self.min_effect / 2)) & (self._patience[items] <= window.frames)
+            for item in items[has_left & is_back].tolist():
+                ended[item] = self._close(item, frame)
+                self._settled[item] = self._returned[item] = window.frame
         return ended
 
     def _go_on(self, kind: int, rates: Rates) -> None:
@@ -207,21 +226,26 @@ class Alarms:
             return pair.tolist()
         return [int(pair[np.argmax([own[own >= _SUPPORT].sum() for own in support])])]
 
+    def _goes_on(self, last: Episode, measure: int, window: _Window) -> bool:
+        """Whether this measure continues an episode that has ended in this very frame."""
+        item = last.item
+        if measure != item:
+            return True
+        if self._leads[item] != item:  # a prevalence that changes later than a pair is another matter
+            return window.frame <= last.frame
+        if window.found.change[item] * self._changes[item] > 0:
+            return True
+        is_swinging = window.frame - self._turned[item] < self.relapse
+        self._settled[item] = self._turned[item] = window.frame
+        return bool(is_swinging)
+
     def _open_episode(self, item: int, measure: int, window: _Window, frame: int, ended: Episode | None) -> None:
-        if self._is_open[item]:  # a prevalence that changes along with the pair that opened it is no other matter
-            last = self._close(item, frame)
-            ended = last if window.frame <= last.frame else None
-        has_turned = self._leads[item] == measure and window.found.change[measure] * self._changes[item] < 0
-        is_turn = has_turned and self._ended[item] == frame
-        ended = None if is_turn else ended
-        if not ended and self._settled[item]:
-            pause = window.frame - self._settled[item]
-            self._patience[item] = max(self._patience[item], 2 * pause) if pause < self.relapse else 0
-        if is_turn:
-            self._settled[item] = window.frame
-        if ended:  # it goes on in another respect
-            episode, ended.end = ended, None
+        last = self._close(item, frame) if self._is_open[item] else ended
+        if last and self._goes_on(last, measure, window):
+            episode, last.end = last, None
         else:
+            pause = window.frame - self._returned[item]
+            self._patience[item] = max(self._patience[item], 2 * pause) if pause < self.relapse else 0
             is_pair = measure >= len(self._is_open)
             partner = int(self.ends[:, measure].sum()) - item if is_pair else -1
             size = float(np.arcsin(min(window.found.effect[measure], 1)))

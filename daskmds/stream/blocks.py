@@ -18,7 +18,7 @@ _MOST_PER_FRAME = 32
 LEAST_TOGETHER = 4  # records that a pair must share, or would by chance, to be tested
 ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
 _RESIDUAL_DEPENDENCE = 0.3  # the share of variance that dependence too weak to show may add
-LEAST_FILL = 0.25  # of a block, for a frame to be one
+_LEAST_FILL = 0.25  # of a block, for a frame to be one
 _GROUP = 16  # items whose pairs are searched for dependence together
 
 
@@ -88,11 +88,8 @@ class BlockTables:
 
         With `halve`, a frame of about one block gives two: alone, one can hardly be told from a few dozen others.
         """
-        count = max(
-            round(frame.rows / length),
-            frame.rows >= LEAST_FILL * length,
-            2 * (halve and frame.rows > max(0.75 * length, 1)),
-        )
+        fill = frame.rows / length
+        count = max(round(fill), int(fill >= _LEAST_FILL), 2 * int(halve and fill > 0.75 and frame.rows > 1))
         edges = np.linspace(0, frame.rows, max(count, 1) + 1).round().astype(np.int64) if count <= most else None
         if edges is None:
             starts = np.arange(most) * frame.rows // most

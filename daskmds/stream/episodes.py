@@ -33,7 +33,7 @@ class _Baselines:
             rates.add(self.kinds[k], self.tallies.rates(k))
         watched = np.union1d(measures.watched, np.array([episode.item for episode in episodes], np.int64))
         scatter = Scatter.of(self.tallies.frames(latest, watched), self.kinds[latest], measures, watched)
-        return Baseline(rates, Limits.of(scatter, self._pieces, self._level, measures.ends))
+        return Baseline(rates, Limits.of(scatter, self._pieces, self._level, measures.ends), np.zeros(measures.count))
 
 
 def follow(

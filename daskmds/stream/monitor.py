@@ -130,7 +130,7 @@ def monitor(
             refuse_changed(history.manifest.settings, options, "a stream")
         frames = Frames(records, framing)
         try:
-            beginning = schedule.beginning(settings.reference, frames)
+            beginning = schedule.beginning(settings.reference, settings.cycle, frames)
         except schedule.TooFewFrames as error:
             keeper = None if history.revised else writer  # a young stream must be able to grow
             history.commit(keeper)

@@ -11,10 +11,11 @@ from daskmds import durations
 from daskmds.errors import InputError, counted, whole_number
 from daskmds.read.matrices import Indices
 from daskmds.read.zones import to_wall
-from daskmds.stream.cycles import Cycle, usual_periods
+from daskmds.stream.cycles import Cycle, period_of, usual_periods
 from daskmds.stream.framed import Frames
 
-_MANY_LINES = 10
+_MANY_LINES, _LATELY = 10, 3  # in a frame of a log; and the frames with lines, or a day's, that show the present
+_CUT_SHORT = 0.75  # of a frame's usual lines
 _DATE = r"\d{4}(?:-\d\d(?:-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?)?)?"
 
 
@@ -23,7 +24,7 @@ class TooFewFrames(InputError):
 
 
 class Acceptance(NamedTuple):
-    onset: int  # the frame of the latest onset that was open
+    past: int  # the last frame before its new reference
     after: int  # the first frame that had not been judged
 
 
@@ -79,15 +80,19 @@ def _within(dates: str, frames: Frames) -> Indices:
     return chosen
 
 
-def _outages(frames: Frames, usual: Indices) -> Any:
-    """A log's slots go on while its logger is down. That is where it has no line, but these frames' like have many."""
+def _outages(frames: Frames, reference: Indices, cycle: int | str | None) -> Any:
+    """A log's slots go on while its logger is down. That is where it has no line, but usually and lately had many."""
     framing = frames.framing
     lines = np.diff(frames.log_times.searchsorted(framing.starts([*frames.keys, frames.keys[-1] + 1])))
-    period = max((period for period in usual_periods(framing) if 2 * period <= len(usual)), default=1)
+    period = max([*usual_periods(framing), period_of(cycle or 1, framing)])
     phases = Cycle.of(framing, frames.keys, period).phases
-    # Without a cycle to go by, quiet frames may be its nights or weekends.
-    many = pd.Series(lines[usual]).groupby(phases[usual]).quantile(0.5 if period > 1 else 0.25) >= _MANY_LINES
-    return (lines == 0) & np.isin(phases, many.index[many])
+    usual = pd.Series(lines[reference]).groupby(phases[reference]).median().reindex(phases).to_numpy()
+    lately = (
+        pd.Series(lines)[lines > 0].rolling(max(durations.DAY // (framing.span or 1), _LATELY), min_periods=1).max()
+    )
+    is_down = (lines == 0) & (np.minimum(usual, lately.reindex(range(len(lines))).ffill().to_numpy()) >= _MANY_LINES)
+    # An outage begins and ends within the frames beside it.
+    return is_down | ((np.convolve(is_down, [1, 0, 1])[1:-1] > 0) & (lines < _CUT_SHORT * usual))
 
 
 class Beginning(NamedTuple):
@@ -95,11 +100,11 @@ class Beginning(NamedTuple):
     is_held: Any  # by frame: it has records, and is no outage of a log
 
 
-def beginning(reference: int | str, frames: Frames) -> Beginning:
+def beginning(reference: int | str, cycle: int | str | None, frames: Frames) -> Beginning:
     nominal = _within(reference, frames) if isinstance(reference, str) else np.arange(len(frames.keys))[:reference]
     is_held = frames.rows > 0
     if len(frames.log_times) and frames.framing.span:
-        is_held &= ~_outages(frames, nominal)
+        is_held &= ~_outages(frames, nominal, cycle)
     if isinstance(reference, str):
         return Beginning(nominal[is_held[nominal]], is_held)
     if is_held.sum() < reference:
@@ -113,12 +118,12 @@ def beginning(reference: int | str, frames: Frames) -> Beginning:
 def epochs(first: Indices, is_held: Any, refresh: int | None, accepted: list[Acceptance]) -> Iterator[Epoch]:
     """A reference is the latest frames with records. After an acceptance it grows anew, and is taken as it doubles."""
     held, begun = np.flatnonzero(is_held), int(first[-1]) + 1
-    onsets, onset, last = {after: onset for onset, after in accepted}, int(first[0]) - 1, len(first)
+    pasts, past, last = {after: past for past, after in accepted}, int(first[0]) - 1, len(first)
     yield Epoch(begun, first)
     for k in range(begun + 1, len(is_held)):
-        onset = onsets.get(k, onset)
-        frames = held[held.searchsorted(onset, "right") : held.searchsorted(k)][-len(first) :]
+        past = pasts.get(k, past)
+        frames = held[held.searchsorted(past, "right") : held.searchsorted(k)][-len(first) :]
         has_grown = last < len(frames) >= min(len(first), 2 * last)
-        if k in onsets or has_grown or (len(frames) and refresh and (k - begun) % refresh == 0):
+        if k in pasts or has_grown or (len(frames) and refresh and (k - begun) % refresh == 0):
             last = len(frames)
             yield Epoch(k, frames if last else held[held < k][-1:], last < len(first), not last)

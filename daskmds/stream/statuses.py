@@ -13,7 +13,7 @@ from daskmds.stream.framed import Frames
 from daskmds.stream.outcomes import Outcome
 
 _NO_RECORDS = "it has no records. Look at the logger; if it is idle at that time of every cycle, give cycle"
-_NO_LINES = "the log has no line in it, where it usually has many. Look at the logger"
+_NO_LINES = "the log is silent in much or all of it, where it usually has many lines. Look at the logger"
 _CYCLES = 4  # that are searched for a frame like the last
 _UNLIKE = "the reference has no records at this point of the cycle. Give one that has, or set cycle to 1"
 
