@@ -1,10 +1,12 @@
 """`monitor`."""
 
 from collections.abc import Sequence
+from functools import cache
 from numbers import Real
 from typing import Any
 
 import xarray as xr
+from threadpoolctl import ThreadpoolController
 
 from daskmds import durations
 from daskmds.errors import InputError, refuse_changed, whole_number
@@ -156,11 +158,20 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _finish(history: History, analysis: Analysis, writer: Writer | None, progress: bool | None) -> xr.Dataset:
     frames, accepted = analysis.frames, accepted_in(writer, analysis.frames)
     count = len(frames.keys)
     left = max(1, count - len(analysis.caches[Outcome]))
-    with progress_bar("frames", count, progress) as advance, Checkpoints(writer, left, analysis.save) as checkpoints:
+    with (
+        progress_bar("frames", count, progress) as advance,
+        Checkpoints(writer, left, analysis.save) as checkpoints,
+        _libraries().limit(limits=1, user_api="blas"),  # under Dask's threads, its own take half as long again
+    ):
         findings = analysis.run(accepted, advance, lambda: checkpoints.add(1))
     result = assemble(frames, analysis.settings, findings)
     if writer:
