@@ -380,3 +380,16 @@ def test_slices_keep_their_own_episodes():
     assert "Open: &#x27;fan&#x27;" in dm.explore(result.sel(item=["fan"])).html.replace("&amp;", "&")
     with pytest.raises(dm.InputError, match="no item left"):
         dm.plot(result.sel(item="fan"))
+
+
+def test_a_family_that_stops_occurring_is_named():
+    rng, shapes = np.random.default_rng(0), [np.sin(np.arange(24) / 2), np.abs(np.arange(24) - 8) / 8]
+    values = rng.normal(0, 0.05, (14, 24, 60))  # by day, hour and minute
+    for day, hour in np.ndindex(14, 24):
+        if (shape := rng.integers(2)) == 0 or day < 10:
+            values[day, hour, 10:34] += 5 * shapes[shape]
+    series = pd.Series(values.ravel(), pd.date_range(DAYS[0], periods=values.size, freq="min"))
+    picks = dm.to_table(dm.salient_map(series, 24))
+    stopped = picks.groupby("family")["time"].max().loc[lambda last: last < DAYS[10]].index
+    result = dm.monitor(dm.read_records(picks, time="time", item="family", end="end", slot="1h"), reference=8)
+    assert dm.to_table(result)["sentence"].str.split(":").str[0].tolist() == [f"item {stopped[0]} is gone"]

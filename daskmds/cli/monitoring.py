@@ -31,9 +31,8 @@ def _episodes(result: xr.Dataset, is_new: Any) -> pd.DataFrame:
 
 
 def _few(lines: list[str]) -> list[str]:
-    return lines[:_MOST_LINES] + [f"And {len(lines) - _MOST_LINES:,} more, which --json lists."] * (
-        len(lines) > _MOST_LINES
-    )
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"And {more:,} more, which --json lists."] if more > 0 else lines
 
 
 def _onset(episode: Any) -> str:
@@ -43,11 +42,11 @@ def _onset(episode: Any) -> str:
 
 
 def _still_open(result: xr.Dataset, episode: Any) -> str:
+    line = f"Still open, since {episode.frame}: {episode.sentence}"
     shares = result["prevalence"].sel(item=episode.item).values[result["status"].values == TESTED]
-    latest = "".join(
-        f"; {share:.1%} in the last frame tested" for share in shares[-1:] if not episode.partner and share >= 0
-    )
-    return f"Still open, since {episode.frame}: {episode.sentence}{latest}."
+    if episode.partner or not len(shares) or np.isnan(shares[-1]):
+        return f"{line}."
+    return f"{line}; {shares[-1]:.1%} in the last frame tested."
 
 
 def _verdict(count: int, states: Any) -> str:
@@ -79,9 +78,9 @@ def _aside(result: xr.Dataset) -> list[str]:
     for kind, why in _ASIDE.items():
         if len(aside := items[fitted == kind]):
             lines.append(f"Left out of the fit, as {why} the reference: {listing(aside, 6)}.")
-    return lines + [f"Too rare to place on the map: {listing(result['left_out'].values, 6)}."] * bool(
-        result.sizes["left_out"]
-    )
+    if len(left_out := result["left_out"].values):
+        lines.append(f"Too rare to place on the map: {listing(left_out, 6)}.")
+    return lines
 
 
 def _unread(history: History) -> list[str]:
@@ -122,9 +121,6 @@ def of_stream(result: xr.Dataset, news: News, fail_on_change: bool = False, hist
 
 
 def of_acceptance(result: xr.Dataset) -> str:
-    items = result["episode_item"].values
-    return (
-        f"Accepted as the new normal: {listing(items)}."
-        if len(items)
-        else "No episode is open, so nothing was changed."
-    )
+    if not len(items := result["episode_item"].values):
+        return "No episode is open, so nothing was changed."
+    return f"Accepted as the new normal: {listing(items)}."

@@ -52,7 +52,7 @@ def refuse_forgetting(history: History) -> None:
         raise InputError(f"Nothing would be left of the reference, {facts['reference']}. Set another first.") from None
     is_mixed = result["episode_accepted"] & (first <= result["episode_frame"])
     for k in np.flatnonzero((result["episode_open"] | is_mixed) & (result["episode_since"] <= last))[:1]:
-        mend = "run `daskmds accept` first" if result["episode_open"][k] else "all up to its onset too"
+        mend = "run `daskmds accept` first" if result["episode_open"][k] else "all of it up to the onset"
         raise InputError(
             f"The episode of {result['episode_item'].item(k)!r} would become part of the stream's reference. "
             f"Forget less, or {mend}."

@@ -206,6 +206,7 @@ class Alarms:
                 found += zip((-window.excess[own]).tolist(), own.tolist(), repeat(window), strict=False)
         for _, measure, window in sorted(found, key=itemgetter(0, 1)):
             if not any(item in opened for item in self.ends[:, measure].tolist()):
+                measure = self._defined(measure, window)
                 for item in self._blamed(measure, window):
                     self._open_episode(item, measure, window, frame, ended.get(item))
                     opened.append(item)
@@ -213,6 +214,12 @@ class Alarms:
 
     def _is_current(self, window: _Window, measures: Any) -> Any:
         return window.frame >= self._settled[self.ends[:, measures]].max(0)
+
+    def _defined(self, measure: int, window: _Window) -> int:
+        """A pair has no correlation if one of its items does not vary. Then that item's prevalence has changed."""
+        pair = self.ends[:, measure]
+        is_defined = pair[0] == pair[1] or np.isfinite(window.contrast.figures(measure, True)).all()
+        return measure if is_defined else int(pair[window.found.square[pair].argmax()])
 
     def _blamed(self, measure: int, window: _Window) -> list[int]:
         """Of a pair, the item whose other measures are furthest out; both, if neither's are."""

@@ -47,10 +47,14 @@ def present_state(result: xr.Dataset) -> str:
     return f"Open: {listing(items[::-1], 6)}." if len(items) else "No episode is open."
 
 
+def _named(item: str) -> str:
+    return f"item {item}" if item.lstrip("-").isdigit() else item
+
+
 def what_changed(before: float, after: float, partner: str) -> tuple[str, str, str]:
     """The change in words, and the old and the new value."""
     if partner:
-        change = f"goes {'more' if after > before else 'less'} with {partner}"
+        change = f"goes {'more' if after > before else 'less'} with {_named(partner)}"
         return change, f"correlation {before:.2f}", f"{after:.2f}"
     usual = "is more common" if after > before else "is rarer"
     change = "is new" if before == 0 else "is gone" if after == 0 else "is always on" if after == 1 else usual
@@ -60,7 +64,7 @@ def what_changed(before: float, after: float, partner: str) -> tuple[str, str, s
 
 def _sentence(row: Any) -> str:
     change, old, new = what_changed(row.before, row.after, row.partner)
-    return f"{'item ' * row.item.lstrip('-').isdigit()}{row.item} {change}: from {old} to {new}"
+    return f"{_named(row.item)} {change}: from {old} to {new}"
 
 
 def rows_along(result: xr.Dataset, dim: str) -> pd.DataFrame:

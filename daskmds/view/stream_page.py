@@ -61,7 +61,7 @@ def _timeline(result: xr.Dataset, names: list[str]) -> tuple[Any, Any]:
             "marker": np.select([onset, untested], ["triangle", "x"], "circle").tolist(),
             "size": np.where(onset, 12.0, 6),
         }
-        | {"colour": np.where(changed, ALARM, "#777777").tolist()}
+        | {"colour": np.where(changed | onset, ALARM, "#777777").tolist()}
     )
     chart.vbar("at", top="count", width=0.7, source=frames, color=ALARM, alpha=0.3)
     dots = chart.scatter("at", "count", source=frames, marker="marker", size="size", color="colour")
