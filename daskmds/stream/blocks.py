@@ -15,7 +15,7 @@ from daskmds.read.matrices import Indices, mirror
 from daskmds.stream.items import total
 
 _MOST_PER_FRAME = 32
-LEAST_TOGETHER = 4  # records that a pair must share, or would by chance, to be tested
+_LEAST_TOGETHER = 4  # records
 ENOUGH, _ENOUGH_WHOLE = 14, 20  # blocks in a reference; and if a frame is only one
 _RESIDUAL_DEPENDENCE = 0.3  # the share of variance that dependence too weak to show may add
 _LEAST_FILL = 0.25  # of a block, for a frame to be one
@@ -113,6 +113,14 @@ class BlockTables:
         i, j = triangle(len(self.items))
         table[i, j] = table[j, i] = self.all_pairs
         return table
+
+
+def togetherness(table: Indices, rows: int) -> Any:
+    """From Z'Z, the records that each pair shares or would by chance, whichever are more; 0 if too few to test."""
+    counts = table.diagonal()
+    shared = np.maximum(table, np.outer(counts, counts) / rows)
+    np.fill_diagonal(shared, 0)
+    return shared * (shared >= _LEAST_TOGETHER)
 
 
 def most_blocks(items: int) -> int:

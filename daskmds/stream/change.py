@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from daskmds.jit import reduction
 from daskmds.read.matrices import Indices
-from daskmds.stream.blocks import LEAST_TOGETHER, BlockTables, pair_index
+from daskmds.stream.blocks import BlockTables, pair_index, togetherness
 
 Floats = NDArray[np.float64]
 
@@ -102,15 +102,6 @@ def _gather(z: Any, i: Indices, j: Indices, sums: Any, peaks: Any) -> None:
                 peak[draw] = square if square > peak[draw] else peak[draw]
 
 
-def _telling(before: BlockTables, after: BlockTables) -> Any:
-    """The pairs that can show a change. Chosen on the pooled records, they are the same for every permutation."""
-    table = before.table(len(after.items)) + after.table(len(after.items))
-    counts = table.diagonal()
-    telling = np.maximum(table, np.outer(counts, counts / (before.all_rows + after.all_rows))) >= LEAST_TOGETHER
-    np.fill_diagonal(telling, False)
-    return telling
-
-
 class _Test:
     """Three statistics for each item and permutation: its pairs' sum of z², their largest, and its prevalence's z²."""
 
@@ -136,7 +127,8 @@ class _Test:
         self.factor, self.floor = share / (count - 1), float((_LEAST_SPREAD * share) ** 2 * rows.mean())
         self.sums, self.peaks = np.zeros((2, size, subsets.shape[1]), np.float32)
         self.observed = np.zeros((size, size), np.float32)
-        self.is_tested = _telling(before, after)
+        # Chosen on the pooled records, the pairs are the same for every permutation.
+        self.is_tested = togetherness(before.table(size) + after.table(size), before.all_rows + after.all_rows) > 0
         i, j = np.nonzero(np.tril(self.is_tested))
         for at in range(0, len(i), _TILE):
             tile = i[at : at + _TILE], j[at : at + _TILE]

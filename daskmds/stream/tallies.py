@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daskmds.read.matrices import Indices
-from daskmds.stream.blocks import LEAST_TOGETHER, Frame
+from daskmds.stream.blocks import Frame, togetherness
 from daskmds.stream.contrasts import Rates
 
 _MOST_PAIRS = 5000  # all those of a hundred items
@@ -17,13 +17,11 @@ _CERTAIN = 1e18  # records, of the rate that an item's measure lacks
 
 def pairs_to_watch(table: Indices, rows: int) -> Indices:
     """Each item with the partners that share most records with it, or would by chance. The rarer comes first."""
-    counts, size = table.diagonal(), len(table)
-    weight = np.maximum(table, np.outer(counts, counts) / rows)
-    np.fill_diagonal(weight, 0)
+    counts, size, weight = table.diagonal(), len(table), togetherness(table, rows)
     share = max(1, _MOST_PAIRS // size) if size * (size - 1) > 2 * _MOST_PAIRS else size
     chosen = np.zeros(table.shape, bool)
     np.put_along_axis(chosen, np.argsort(-weight, axis=1, kind="stable")[:, :share], True, 1)
-    pairs = np.array(np.nonzero(np.tril((chosen | chosen.T) & (weight >= LEAST_TOGETHER))))
+    pairs = np.array(np.nonzero(np.tril((chosen | chosen.T) & (weight > 0))))
     return np.where(counts[pairs[0]] <= counts[pairs[1]], pairs, pairs[::-1])
 
 
